@@ -1,0 +1,1 @@
+"""Runtime forecasts and verified rewrites for CUDA kernels. The Python modules are internal."""

@@ -1,0 +1,1 @@
+"""Plain frozen data that the other packages pass to each other."""

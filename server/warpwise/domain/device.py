@@ -1,0 +1,26 @@
+"""What a forecast needs to know about a GPU."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Device:
+    key: str
+    """As `--device` takes it: `h200`."""
+    name: str
+    """As it is shown: `H200`."""
+    compute_capability: tuple[int, int]
+    sm_count: int
+    clock_mhz: float
+    dram_gb_per_s: float
+    l2_bytes: int
+    max_threads_per_sm: int
+    max_blocks_per_sm: int
+    registers_per_sm: int
+    shared_bytes_per_sm: int
+    fp32_lanes_per_sm: int
+    fp64_lanes_per_sm: int
+
+    @property
+    def architecture(self) -> str:
+        return "sm_{}{}".format(*self.compute_capability)
