@@ -1,0 +1,1 @@
+"""The device catalogue, and timing on a real GPU."""
