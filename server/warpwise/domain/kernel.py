@@ -10,6 +10,8 @@ class BuildFlags:
     defines: tuple[str, ...] = ()
     """`NAME` or `NAME=VALUE`."""
     include_dirs: tuple[str, ...] = ()
+    architecture: str = "sm_90"
+    """Decides the conditions on `__CUDA_ARCH__`."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,10 @@ class DeviceCode:
     path: str
     text: str
     defines: tuple[str, ...] = ()
+    headers: tuple[str, ...] = ()
+    """The library headers that the text needs, such as `cuda_fp16.h`."""
+    variables: tuple[str, ...] = ()
+    """The qualified names of the `__constant__` and `__device__` variables that have no initialiser."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,23 @@ class ParameterType:
     is_pointer: bool
     is_read_only: bool
     """A pointer to const."""
+    pointee_bytes: int = 0
+    """16 for a `float4*`. 0 for `void*`, an incomplete type, and what is no pointer."""
+
+
+@dataclass(frozen=True)
+class DeviceVariable:
+    """A `__constant__` or `__device__` variable that the host has to fill."""
+
+    name: str
+    """As C++ names it from file scope."""
+    symbol: str
+    """As the PTX names it."""
+    value_type: ValueType | None
+    """Of one element. None for structs and pointers."""
+    count: int
+    """Of elements, or of bytes where there is no `value_type`."""
+    is_constant: bool
 
 
 @dataclass(frozen=True)
@@ -46,3 +69,4 @@ class CompiledKernel:
     static_shared_bytes: int
     local_bytes: int
     spill_bytes: int
+    variables: tuple[DeviceVariable, ...] = ()

@@ -1,0 +1,147 @@
+"""Kernel definitions and their launches, as read from the syntax tree."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tree_sitter import Node
+
+from warpwise.source.declarations import Declaration
+from warpwise.source.syntax import ancestors, code_children, declarator_name, descendants, enclosing, line_of
+from warpwise.source.text import decode
+from warpwise.source.tokens import spell, tokenize
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    """Empty if it has none."""
+    type_text: str
+    node: Node
+
+
+@dataclass(frozen=True)
+class TemplateParameter:
+    name: str
+    is_type: bool
+    default: str | None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    qualified_name: str
+    node: Node
+    """The `function_definition`."""
+    name_node: Node
+    body: Node
+    parameters: tuple[Parameter, ...]
+    template_parameters: tuple[TemplateParameter, ...]
+    line: int
+    span: tuple[int, int]
+    """In bytes, with any `template <...>` head, `extern "C"` and leading macros."""
+    path: str
+
+
+@dataclass(frozen=True)
+class LaunchSite:
+    node: Node
+    """The `call_expression`."""
+    statement: Node
+    function: Node | None
+    template_arguments: tuple[str, ...]
+    grid: Node
+    """A braced `{x, y}` is parsed as if it were `(x, y)`; `SourceFile.text_of` shows the braces."""
+    block: Node
+    shared_bytes: Node | None
+    stream: Node | None
+    arguments: tuple[Node, ...]
+    line: int
+    callee: str
+    """The kernel's name as written, without template arguments."""
+
+
+def read_kernel(root: Node, data: bytes, declaration: Declaration, span: tuple[int, int]) -> Kernel | None:
+    """None if the tree has no function definition where the tokens have one."""
+    name = declaration.head.names[0]
+    name_node = root.named_descendant_for_byte_range(name.start, name.end)
+    declarator = enclosing(name_node, "function_declarator") if name_node else None
+    definition = enclosing(declarator, "function_definition") if declarator else None
+    if name_node is None or declarator is None or definition is None or definition.start_byte < span[0]:
+        return None
+    body, parameters = definition.child_by_field_name("body"), declarator.child_by_field_name("parameters")
+    if body is None or parameters is None or body.end_byte != span[1]:
+        return None
+    return Kernel(
+        name=name.text,
+        qualified_name="::".join((*declaration.namespace, *declaration.head.qualifiers, name.text)),
+        node=definition,
+        name_node=name_node,
+        body=body,
+        parameters=tuple(_parameters(parameters, data)),
+        template_parameters=tuple(_template_parameters(definition, data)),
+        line=name.line,
+        span=span,
+        path=name.path,
+    )
+
+
+def read_launches(root: Node, data: bytes) -> Iterator[LaunchSite]:
+    for syntax in descendants(root, "kernel_call_syntax"):
+        call = syntax.parent
+        callee = call.child_by_field_name("function") if call else None
+        arguments = call.child_by_field_name("arguments") if call else None
+        shape = code_children(syntax)
+        if call is None or callee is None or arguments is None or len(shape) < 2 or syntax.has_error:
+            continue
+        while callee.type == "parenthesized_expression":
+            callee = code_children(callee)[0]
+        name = declarator_name(callee) or callee
+        template = name.parent.child_by_field_name("arguments") if name != callee and name.parent else None
+        yield LaunchSite(
+            node=call,
+            statement=_statement_of(call),
+            function=enclosing(call, "function_definition"),
+            template_arguments=tuple(_text(each, data) for each in code_children(template)) if template else (),
+            grid=shape[0],
+            block=shape[1],
+            shared_bytes=shape[2] if len(shape) > 2 else None,
+            stream=shape[3] if len(shape) > 3 else None,
+            arguments=tuple(code_children(arguments)),
+            line=line_of(call),
+            callee=decode(data[callee.start_byte : name.end_byte]),
+        )
+
+
+def _statement_of(call: Node) -> Node:
+    return next((node for node in ancestors(call) if node.type.endswith(("_statement", "declaration"))), call)
+
+
+def _text(node: Node, data: bytes) -> str:
+    return spell(tokenize(decode(data[node.start_byte : node.end_byte])))
+
+
+def _parameters(parameters: Node, data: bytes) -> Iterator[Parameter]:
+    for node in code_children(parameters):
+        if not node.type.endswith("parameter_declaration") or _text(node, data) == "void":
+            continue
+        name = declarator_name(node.child_by_field_name("declarator"))
+        end = next((child.start_byte for child in node.children if child.type == "="), node.end_byte)
+        written = data[node.start_byte : end]
+        if name is not None:
+            written = data[node.start_byte : name.start_byte] + data[name.end_byte : end]
+        yield Parameter(_text(name, data) if name else "", spell(tokenize(decode(written))), node)
+
+
+def _template_parameters(definition: Node, data: bytes) -> Iterator[TemplateParameter]:
+    template = definition.parent
+    parameters = template.child_by_field_name("parameters") if template else None
+    for node in code_children(parameters) if parameters else ():
+        if node.type == "template_template_parameter_declaration":
+            node = code_children(node)[-1]
+        is_type = "type_parameter" in node.type
+        default = node.child_by_field_name("default_type" if is_type else "default_value")
+        if is_type:
+            name = next((child for child in code_children(node) if child != default), None)
+        else:
+            name = declarator_name(node.child_by_field_name("declarator"))
+        yield TemplateParameter(_text(name, data) if name else "", is_type, _text(default, data) if default else None)

@@ -1,0 +1,82 @@
+"""The library headers that device code can use, and the names that show it needs them."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Library:
+    header: str
+    """What the compiler is given."""
+    spellings: tuple[str, ...]
+    """The starts of the `#include` names that bring it in."""
+    names: str = ""
+    prefixes: tuple[str, ...] = ()
+    comes_with_others: bool = False
+    """Headers that we cannot read, such as a framework's or the host's, commonly include it."""
+
+    def is_needed(self, used: Set[str]) -> bool:
+        return not used.isdisjoint(self.names.split()) or any(name.startswith(self.prefixes) for name in used)
+
+
+_HALF = ("__half", "__nv_half", "__float2half", "__floats2half", "__float22half", "__double2half", "make_half")
+_HALF_FROM_INTEGERS = tuple(f"__{source}2half" for source in ("int", "uint", "short", "ushort", "ll", "ull"))
+_BFLOAT = ("__nv_bfloat", "nv_bfloat", "__bfloat", "make_bfloat", "__float2bf", "__floats2bf", "__float22bf")
+_GROUPS = (
+    "cooperative_groups this_thread_block this_grid this_cluster this_thread thread_block thread_group grid_group "
+    "thread_block_tile tiled_partition coalesced_group coalesced_threads cluster_group"
+)
+_TRAITS = (
+    "conditional conditional_t enable_if enable_if_t decay decay_t integral_constant bool_constant true_type "
+    "false_type common_type common_type_t void_t underlying_type underlying_type_t declval"
+)
+_TRAIT_PREFIXES = ("is_", "remove_", "add_", "make_signed", "make_unsigned")
+
+LIBRARIES = (
+    Library("cfloat", ("cfloat", "float.h"), "", ("FLT_", "DBL_"), True),
+    Library("cassert", ("cassert", "assert.h"), "assert", (), True),
+    Library("math_constants.h", ("math_constants.h",), "", ("CUDART_",), True),
+    Library("cuda.h", ("cuda.h",), "CUtensorMap CUdeviceptr cuuint32_t cuuint64_t"),
+    Library("cuComplex.h", ("cuComplex.h", "cufft", "cublas"), "cuFloatComplex cuDoubleComplex", ("cuC", "make_cu")),
+    Library(
+        "cuda_fp16.h",
+        ("cuda_fp", "cuda_bf16", "mma.h", "cub/"),
+        "half half2 nv_half nv_half2 __ushort_as_half __short_as_half",
+        _HALF + _HALF_FROM_INTEGERS,
+        True,
+    ),
+    Library("cuda_bf16.h", ("cuda_bf16", "cuda_fp8", "mma.h", "cub/"), "__ushort_as_bfloat16", _BFLOAT, True),
+    Library("cuda_fp8.h", ("cuda_fp8",), "", ("__nv_fp8", "__nv_cvt_"), True),
+    Library("cuda_fp4.h", ("cuda_fp4",), "", ("__nv_fp4",)),
+    Library("mma.h", ("mma.h",), "wmma fragment mma_sync"),
+    Library("cuda_pipeline_primitives.h", ("cuda_pipeline",), "", ("__pipeline_",)),
+    Library("cooperative_groups.h", ("cooperative_groups",), _GROUPS),
+    Library("cooperative_groups/reduce.h", ("cooperative_groups/reduce",), "", ("reduce",)),
+    Library("cooperative_groups/scan.h", ("cooperative_groups/scan",), "", ("inclusive_scan", "exclusive_scan")),
+    Library("cooperative_groups/memcpy_async.h", ("cooperative_groups/memcpy_async",), "memcpy_async wait wait_prior"),
+    Library("cub/cub.cuh", ("cub/",), "cub", ("BlockRe", "BlockScan", "BlockLoad", "BlockRadix", "WarpRe", "WarpScan")),
+)
+
+# These count only where the code also uses namespace `std`, as their names are common words.
+STANDARD_LIBRARIES = (
+    Library("type_traits", (), _TRAITS, _TRAIT_PREFIXES),
+    Library("limits", (), "numeric_limits"),
+    Library("utility", (), "pair make_pair swap index_sequence make_index_sequence integer_sequence"),
+    Library("array", (), "array"),
+)
+
+
+def needed_headers(included: Set[str], used: Set[str], visible_namespaces: Set[str]) -> tuple[str, ...]:
+    """Of the headers that were `included` but not read, those that code with the `used` names can need."""
+    has_unknown = any(not name.startswith("cuda_runtime") for name in included)
+    headers = [
+        library.header
+        for library in LIBRARIES
+        if library.is_needed(used)
+        and ((library.comes_with_others and has_unknown) or any(n.startswith(library.spellings) for n in included))
+    ]
+    if "std" in used or "std" in visible_namespaces:
+        headers += [library.header for library in STANDARD_LIBRARIES if library.is_needed(used)]
+    if "cuda" in used or "cuda" in visible_namespaces:
+        headers += sorted(name for name in included if name.startswith("cuda/"))
+    return tuple(headers)

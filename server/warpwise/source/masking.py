@@ -1,0 +1,123 @@
+"""Replaces what the grammar cannot parse with text of the same length that it can."""
+
+from collections.abc import Sequence
+
+from warpwise.source.heads import ATTRIBUTES
+from warpwise.source.text import encode
+from warpwise.source.tokens import BOM, Token, after_group, spell, text_at
+from warpwise.source.unit import FileRecord, Unit
+
+_BLANKS = bytes(byte if byte in b"\r\n" else ord(" ") for byte in range(256))
+_ASCII = bytes(byte if byte < 128 else ord("?") for byte in range(256))
+_UNKNOWN_ATTRIBUTES = ATTRIBUTES - {"__attribute__", "__declspec", "alignas", "__launch_bounds__"}
+_QUALIFIERS = frozenset({
+    "__global__", "__device__", "__host__", "__shared__", "__constant__", "__managed__", "__forceinline__",
+    "__noinline__", "__inline__", "__restrict__", "__restrict", "__grid_constant__", "inline", "static", "extern",
+    '"C"', "const", "constexpr", "volatile",
+})  # fmt: skip
+
+
+def mask(unit: Unit, path: str) -> bytearray:
+    record = unit.files[path]
+    data = bytearray(record.data)
+    if data.startswith(BOM):
+        blank(data, 0, len(BOM))
+    for token in record.comments:
+        if not token.text.isascii():
+            data[token.start : token.end] = data[token.start : token.end].translate(_ASCII)
+    for start, end in record.inactive:
+        blank(data, start, end)
+    _mask_directives(data, record)
+    _mask_extensions(data, [token for token in unit.written if token.path == path and token.kind != "directive"])
+    for start, invocation in unit.invocations.items():
+        if unit.written[start].path == path:
+            written = unit.written[start : start + invocation.end - invocation.start]
+            _mask_macro(data, written, invocation.tokens)
+    return data
+
+
+def blank(data: bytearray, start: int, end: int) -> None:
+    data[start:end] = data[start:end].translate(_BLANKS)
+
+
+def _mask_directives(data: bytearray, record: FileRecord) -> None:
+    """The grammar takes a directive only between statements, and none with a comment inside."""
+    for directive, before in record.directives:
+        written = data[directive.start : directive.end]
+        if before not in ("", ";", "{", "}"):
+            blank(data, directive.start, directive.end)
+        elif b"/*" in written or b"//" in written:
+            blank(data, directive.start, directive.end)
+            if b"//" not in (text := encode(directive.text)) and b"\n" not in written[: len(text)]:
+                data[directive.start : directive.start + len(text)] = text
+
+
+def _mask_extensions(data: bytearray, tokens: Sequence[Token]) -> None:
+    for index, token in enumerate(tokens):
+        text = token.text
+        if text in _UNKNOWN_ATTRIBUTES and text_at(tokens, index + 1) == "(":
+            blank(data, token.start, tokens[after_group(tokens, index + 1) - 1].end)
+        elif text == "__launch_bounds__" and text_at(tokens, index + 1) == "(":
+            bounds = tokens[index : after_group(tokens, index + 1)]
+            if sum(part.text == "," for part in bounds) > 1:
+                blank(data, token.start, bounds[-1].end)
+        elif text in ("__device__", "__host__") and _follows_captures(tokens, index):
+            blank(data, token.start, token.end)
+        elif text == "<<<":
+            _mask_braced_dimensions(data, tokens, index + 1)
+
+
+def _follows_captures(tokens: Sequence[Token], index: int) -> bool:
+    before = index - 1 - (text_at(tokens, index - 1) in ("__device__", "__host__"))
+    return text_at(tokens, before) == "]"
+
+
+def _mask_braced_dimensions(data: bytearray, tokens: Sequence[Token], index: int) -> None:
+    while text_at(tokens, index) not in (">>>", ";", ""):
+        token = tokens[index]
+        if token.text in ("(", "{"):
+            end = after_group(tokens, index)
+            if token.text == "{" and tokens[end - 1].text == "}":
+                data[token.start], data[tokens[end - 1].start] = b"()"
+            index = end
+        else:
+            index += 1
+
+
+def _mask_macro(data: bytearray, written: Sequence[Token], expansion: Sequence[Token]) -> None:
+    name, end = written[0], written[-1].end
+    if _is_qualifiers(expansion) and (expansion or len(written) == 1):
+        blank(data, name.start, end)
+        words = encode(spell(expansion))
+        if len(words) <= name.end - name.start and b"(" not in words:
+            data[name.start : name.start + len(words)] = words
+    elif len(written) > 1 and _is_loop_head(expansion) and len(name.text) >= len("if"):
+        # `GRID_LOOP(i, n) { ... }` would pass for a function definition.
+        keyword = b"while" if len(name.text) >= len("while") else b"if"
+        data[name.start : name.end] = keyword.ljust(name.end - name.start)
+
+
+def _is_qualifiers(tokens: Sequence[Token]) -> bool:
+    index = 0
+    while index < len(tokens):
+        if tokens[index].text in ATTRIBUTES and text_at(tokens, index + 1) == "(":
+            index = after_group(tokens, index + 1)
+        elif tokens[index].text in _QUALIFIERS:
+            index += 1
+        else:
+            return False
+    return True
+
+
+def _is_loop_head(tokens: Sequence[Token]) -> bool:
+    return (
+        any(
+            token.text in ("for", "while")
+            and text_at(tokens, index + 1) == "("
+            and token.text != text_at(tokens, index - 1)
+            and text_at(tokens, index - 1) != "}"
+            and after_group(tokens, index + 1) == len(tokens)
+            for index, token in enumerate(tokens)
+        )
+        and text_at(tokens, 0) != "do"
+    )

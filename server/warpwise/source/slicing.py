@@ -1,0 +1,194 @@
+"""Cuts out the code that one kernel reaches."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence, Set
+
+from warpwise.domain.kernel import BuildFlags, DeviceCode
+from warpwise.source.declarations import Declaration, host_members
+from warpwise.source.defines import define_tokens, predefined
+from warpwise.source.layout import lay_out
+from warpwise.source.libraries import needed_headers
+from warpwise.source.macros import Expander
+from warpwise.source.tokens import Token, spell, text_at, tokenize
+from warpwise.source.unit import Unit
+
+_MEMORY_SPACES = frozenset({"__device__", "__constant__", "__managed__"})
+_LIBRARY_NAMESPACES = {"cooperative_groups": "cooperative_groups.h", "nvcuda": "mma.h", "cub": "cub/cub.cuh"}
+_LIBRARY_SWITCHES = ("NDEBUG", "_CG_", "__CUDA_NO_")
+_ANY_CODE = ""
+
+
+def slice_kernel(
+    unit: Unit, declarations: Sequence[Declaration], kernel: Declaration, roots: str, flags: BuildFlags
+) -> DeviceCode:
+    """`roots` is more C++ text whose names must resolve after the slice."""
+    reach = _Reach(unit, declarations)
+    for declaration in declarations:
+        if declaration is kernel or _belongs_with(unit, declaration, kernel):
+            reach.keep(declaration)
+    reach.mention(roots)
+    reach.close()
+    directives = [each for each in declarations if each.head.kind == "using namespace"]
+    headers = needed_headers(unit.unread_includes, reach.names, {each.head.names[0].text for each in directives})
+    for directive in directives:
+        if _is_known_namespace(unit, directive, reach, headers):
+            reach.keep(directive)
+    reach.close()
+    headers = needed_headers(unit.unread_includes, reach.names, frozenset())
+    path = kernel.head.names[0].path
+    text = lay_out(reach.tokens(), path)
+    return DeviceCode(path, text, _defines(unit, flags, reach.macros), headers, _variables(reach.kept))
+
+
+class _Reach:
+    """Follows names. It ignores scopes and overloads, and so may keep more than is needed, but never less."""
+
+    def __init__(self, unit: Unit, declarations: Sequence[Declaration]) -> None:
+        self.names: set[str] = set()
+        self.macros: set[str] = set()
+        self.kept: set[Declaration] = set()
+        self._unit = unit
+        self._written: set[int] = set()
+        self._pending = [_ANY_CODE]
+        self._by_name: defaultdict[str, list[Declaration]] = defaultdict(list)
+        for declaration in declarations:
+            for name in _wanted_by(unit, declaration):
+                self._by_name[name].append(declaration)
+
+    def keep(self, declaration: Declaration) -> None:
+        if declaration in self.kept:
+            return
+        if declaration.problem:
+            raise declaration.problem
+        self.kept.add(declaration)
+        start = declaration.start
+        if declaration.head.class_body is not None:
+            for member in host_members(self._unit.expanded[start : declaration.end], declaration.head.class_body):
+                self._take(start, declaration.start + member.start)
+                start = declaration.start + member.stop
+        self._take(start, declaration.end)
+        for scope in declaration.scopes:
+            self._take(scope.start, scope.body)
+            if scope.closing is not None:
+                self._take(scope.closing, scope.closing + 1)
+
+    def mention(self, text: str) -> None:
+        tokens = tokenize(text)
+        self._note_names(tokens)
+        for invocation in Expander(self._unit.macros).invocations(tokens):
+            self.macros |= invocation.macros
+            self._note_names(invocation.tokens)
+
+    def close(self) -> None:
+        while self._pending:
+            name = self._pending.pop()
+            if name not in self.names:
+                self.names.add(name)
+                for declaration in self._by_name[name]:
+                    self.keep(declaration)
+
+    def tokens(self) -> list[Token]:
+        definitions = {index for name in self.macros for index in self._unit.macro_lines.get(name, ())}
+        packing = {index for index, token in enumerate(self._unit.written) if token.text.startswith("#pragma pack")}
+        tokens = [self._unit.written[index] for index in sorted(self._written | definitions | packing)]
+        unclosed = {scope for declaration in self.kept for scope in declaration.scopes if scope.closing is None}
+        return tokens + [tokens[-1]._replace(kind="symbol", text="}", line=tokens[-1].line + 1)] * len(unclosed)
+
+    def _take(self, start: int, end: int) -> None:
+        """Keeps a range of expanded tokens, as they were written."""
+        unit = self._unit
+        self._note_names(unit.expanded[start:end])
+        first = unit.written_end[start - 1] if start else 0
+        if start < end and unit.written_end[start] == first:  # It begins inside a macro's expansion.
+            first = max(index for index in unit.invocations if index < first)
+        has_begun = False
+        for index in range(first, unit.written_end[end - 1]):
+            token = unit.written[index]
+            if token.kind != "directive":
+                has_begun = True
+                self._written.add(index)
+            elif has_begun and token.text.lstrip("# ").startswith("pragma"):
+                self._written.add(index)
+                self.mention(token.text)
+            if index in unit.invocations:
+                self.macros |= unit.invocations[index].macros
+
+    def _note_names(self, tokens: Sequence[Token]) -> None:
+        for index, token in enumerate(tokens):
+            if token.kind == "name" and text_at(tokens, index - 1) not in (".", "->"):
+                # `make_float3` yields a `float3`, whose operators may be wanted.
+                self._pending += [token.text, token.text.removeprefix("make_")]
+
+
+def _wanted_by(unit: Unit, declaration: Declaration) -> list[str]:
+    """The names whose use calls for this declaration. There are none for host code."""
+    head = declaration.head
+    names = [name.text for name in head.names]
+    if head.kind == "function":
+        if head.words.isdisjoint({"__device__", "constexpr"}):
+            return []
+        if names == ["operator"] and not head.qualifiers:
+            return _operand_types(unit, declaration) or [_ANY_CODE]
+        return [name for name in names if name != "operator"] + head.qualifiers[-1:]
+    if head.kind == "variable":
+        is_usable = head.is_constant or head.words & {*_MEMORY_SPACES, "__shared__"}
+        return names if is_usable or head.class_body is not None or "enum" in head.words else []
+    return names if head.kind in ("type", "using") else []
+
+
+def _operand_types(unit: Unit, operator: Declaration) -> list[str]:
+    parameters = operator.head.parameters
+    if unit.expanded[operator.start].text == "template":
+        return []
+    return [
+        token.text
+        for index, token in enumerate(parameters)
+        if token.kind == "name"
+        and token.text not in ("const", "volatile", "unsigned", "int", "uint", "float", "double")
+        and (text_at(parameters, index + 1) not in (",", "") or text_at(parameters, index - 1) in (",", ""))
+    ]
+
+
+def _belongs_with(unit: Unit, other: Declaration, kernel: Declaration) -> bool:
+    """Whether `other` is a prototype, specialisation or primary template of the kernel, and not an overload."""
+    if not other.is_kernel or other.problem or other.head.names[0].text != kernel.head.names[0].text:
+        return False
+    if (*other.namespace, *other.head.qualifiers) != (*kernel.namespace, *kernel.head.qualifiers):
+        return False
+    are_templates = "template" in other.head.words and "template" in kernel.head.words
+    if unit.expanded[other.end - 1].text == ";":
+        return are_templates or bool(kernel.head.qualifiers)
+    return are_templates and (other.head.is_specialisation or kernel.head.is_specialisation)
+
+
+def _is_known_namespace(unit: Unit, directive: Declaration, reach: _Reach, headers: Sequence[str]) -> bool:
+    path = [token.text for token in unit.expanded[directive.start + 2 : directive.end] if token.kind == "name"]
+    if not path:
+        return False
+    if path[-1] in ("wmma", *_LIBRARY_NAMESPACES):
+        return _LIBRARY_NAMESPACES.get(path[-1], "mma.h") in headers
+    if path[0] == "cuda":
+        return any(header.startswith("cuda/") for header in headers)
+    return path == ["std"] or any(path[-1] in each.namespace and each.start < directive.start for each in reach.kept)
+
+
+def _defines(unit: Unit, flags: BuildFlags, used: Set[str]) -> tuple[str, ...]:
+    """The `-D` values, the predefined macros that the code uses, and the file's switches for library headers."""
+    standing = [define for define in predefined(flags.architecture) if define_tokens(define)[0].text in used]
+    switches = [
+        f"{name}={spell(macro.body)}"
+        for name, macro in unit.macros.items()
+        if name.startswith(_LIBRARY_SWITCHES) and macro.name.path
+    ]
+    return (*(define for define in standing if not define.startswith("__")), *flags.defines, *switches)
+
+
+def _variables(kept: Iterable[Declaration]) -> tuple[str, ...]:
+    return tuple(
+        "::".join((*declaration.namespace, name))
+        for declaration in sorted(kept, key=lambda declaration: declaration.start)
+        if declaration.head.kind == "variable"
+        and declaration.head.words & _MEMORY_SPACES
+        and declaration.head.words.isdisjoint({"extern", "template", "__shared__"})
+        for name in declaration.head.uninitialised
+    )

@@ -1,0 +1,36 @@
+"""Source text and its bytes, which convert to each other without loss."""
+
+from pathlib import Path
+
+from warpwise.domain.errors import InputError
+
+MAX_FILE_BYTES = 2 * 2**20
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def check_content(data: bytes, path: str) -> None:
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB", path)
+    if b"\0" in data:
+        raise InputError("the file is binary or UTF-16; save it as UTF-8 text", path)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.is_dir():
+            raise InputError("this is a directory, not a source file", str(path))
+        if path.exists() and not path.is_file():
+            raise InputError("this is not a regular file", str(path))
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}", str(path)) from error
+    check_content(data, str(path))
+    return data

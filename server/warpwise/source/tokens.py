@@ -1,0 +1,108 @@
+"""The tokens of C++ text, as the preprocessor sees them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from warpwise.source.text import decode, encode
+
+BOM = b"\xef\xbb\xbf"
+_TOKEN = re.compile(
+    rb"""
+    [ \t\r\f\v]*
+    (?: (?P<newline> \n )
+      | (?P<splice> \\[ \t\r]*\n )
+      | (?P<comment> //(?:\\\r?\n|[^\n])* | /\*.*?(?:\*/|\Z) )
+      | (?P<literal> (?:u8|[uUL])?
+            (?: R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)
+              | "(?:\\\r\n|\\.|[^"\\\n])*+"? | '(?:\\.|[^'\\\n])*+'? ) )
+      | (?P<name> [A-Za-z_$\x80-\xff][\w$\x80-\xff]* )
+      | (?P<number> \.?\d(?:[eEpP][+-]|'\w|[\w.])* )
+      | (?P<symbol> <<<|>>>|<<=|>>=|\.\.\.|->|::|\#\#|\+\+|--|<<|>>|&&|\|\||[-+*/%&|^!=<>]=|. )
+      | \Z )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+class Token(NamedTuple):
+    kind: str
+    """`name`, `number`, `literal`, `symbol`, `comment`, or `directive` for a whole `#` line."""
+    text: str
+    path: str
+    start: int
+    end: int
+    line: int
+    column: int
+    spaced: bool
+    """White space comes before it."""
+
+
+def tokenize_lines(data: bytes, path: str) -> tuple[list[list[Token]], list[Token]]:
+    """The logical lines that hold any code, and the comments."""
+    lines: list[list[Token]] = [[]]
+    comments = []
+    line = 1
+    line_start = len(BOM) if data.startswith(BOM) else 0
+    previous_end = -1
+    for match in _TOKEN.finditer(data, line_start):
+        kind = match.lastgroup
+        if kind is None:
+            break
+        start, end = match.span(kind)
+        raw = data[start:end]
+        if kind == "newline":
+            lines.append([])
+        elif kind != "splice":
+            token = Token(kind, decode(raw), path, start, end, line, start - line_start, start != previous_end)
+            if kind == "comment":
+                comments.append(token)
+            else:
+                lines[-1].append(token)
+                previous_end = end
+        if b"\n" in raw:
+            line += raw.count(b"\n")
+            line_start = start + raw.rindex(b"\n") + 1
+    return [tokens for tokens in lines if tokens], comments
+
+
+def tokenize(text: str) -> list[Token]:
+    return [token for line in tokenize_lines(encode(text), "")[0] for token in line]
+
+
+def spell(tokens: Iterable[Token]) -> str:
+    """The tokens as one line of text."""
+    return "".join(" " * token.spaced + token.text for token in tokens).lstrip()
+
+
+def text_at(tokens: Sequence[Token], index: int) -> str:
+    """Empty outside the sequence."""
+    return tokens[index].text if 0 <= index < len(tokens) else ""
+
+
+def after_group(tokens: Sequence[Token], opening: int) -> int:
+    """The index after the bracket that closes the one at `opening`, or the length if none does."""
+    opener = tokens[opening].text
+    depth = 0
+    for index in range(opening, len(tokens)):
+        depth += (tokens[index].text == opener) - (tokens[index].text == _CLOSERS[opener])
+        if depth == 0:
+            return index + 1
+    return len(tokens)
+
+
+def after_angles(tokens: Sequence[Token], opening: int) -> int:
+    """The index after the template arguments that start at `opening`, or just after the `<` if it starts none."""
+    depth = 0
+    index = opening
+    while index < len(tokens) and tokens[index].text not in (";", "{", "}"):
+        text = tokens[index].text
+        if text == "<" and (depth == 0 or tokens[index - 1].kind == "name"):
+            depth += 1
+        elif text in (">", ">>", ">>>"):
+            depth -= len(text)
+        index = after_group(tokens, index) if text == "(" else index + 1
+        if depth <= 0:
+            return index
+    return opening + 1
