@@ -19,6 +19,9 @@ class Library:
         return not used.isdisjoint(self.names.split()) or any(name.startswith(self.prefixes) for name in used)
 
 
+LIBRARY_SWITCHES = ("NDEBUG", "_CG_", "__CUDA_NO_")
+"""The starts of the macros that change what library headers declare."""
+
 _HALF = ("__half", "__nv_half", "__float2half", "__floats2half", "__float22half", "__double2half", "make_half")
 _HALF_FROM_INTEGERS = tuple(f"__{source}2half" for source in ("int", "uint", "short", "ushort", "ll", "ull"))
 _BFLOAT = ("__nv_bfloat", "nv_bfloat", "__bfloat", "make_bfloat", "__float2bf", "__floats2bf", "__float22bf")

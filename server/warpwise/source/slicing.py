@@ -7,14 +7,13 @@ from warpwise.domain.kernel import BuildFlags, DeviceCode
 from warpwise.source.declarations import Declaration, host_members
 from warpwise.source.defines import define_tokens, predefined
 from warpwise.source.layout import lay_out
-from warpwise.source.libraries import needed_headers
+from warpwise.source.libraries import LIBRARY_SWITCHES, needed_headers
 from warpwise.source.macros import Expander
 from warpwise.source.tokens import Token, spell, text_at, tokenize
 from warpwise.source.unit import Unit
 
 _MEMORY_SPACES = frozenset({"__device__", "__constant__", "__managed__"})
 _LIBRARY_NAMESPACES = {"cooperative_groups": "cooperative_groups.h", "nvcuda": "mma.h", "cub": "cub/cub.cuh"}
-_LIBRARY_SWITCHES = ("NDEBUG", "_CG_", "__CUDA_NO_")
 _ANY_CODE = ""
 
 
@@ -178,7 +177,7 @@ def _defines(unit: Unit, flags: BuildFlags, used: Set[str]) -> tuple[str, ...]:
     switches = [
         f"{name}={spell(macro.body)}"
         for name, macro in unit.macros.items()
-        if name.startswith(_LIBRARY_SWITCHES) and macro.name.path
+        if name.startswith(LIBRARY_SWITCHES) and macro.name.path
     ]
     return (*(define for define in standing if not define.startswith("__")), *flags.defines, *switches)
 

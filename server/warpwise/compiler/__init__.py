@@ -1,0 +1,1 @@
+"""From device code to PTX and a cubin, through NVRTC."""

@@ -1,0 +1,56 @@
+"""Reads the compiler's log: the first error, or the resources that a kernel takes."""
+
+import re
+from dataclasses import dataclass
+
+from warpwise.compiler.toolchain import include_dirs
+from warpwise.domain.errors import CompileError
+
+GENERATED_FILE = "<warpwise>"
+_LOCATED_ERROR = re.compile(r"^(\S.*?)\((\d+)\): (?:catastrophic )?error[^:]*: (.*)", re.MULTILINE | re.IGNORECASE)
+_INSTANTIATION = re.compile(r" at line (\d+)(?: of (.+))?$", re.MULTILINE)
+_OTHER_ERROR = re.compile(r"(?:error|fatal)\s*: (.*)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Resources:
+    registers: int
+    static_shared_bytes: int
+    local_bytes: int
+    spill_bytes: int
+
+
+def first_error(log: str, path: str, kernel: str) -> CompileError:
+    match = _LOCATED_ERROR.search(log)
+    if match is None:
+        other = _OTHER_ERROR.search(log)
+        return CompileError(other[1] if other else log.strip(), path)
+    file, line, message = match.groups()
+    if _is_generated(file):
+        return CompileError(f"cannot compile {kernel}: {message}", path)
+    if not _is_library(file):
+        return CompileError(message, file, int(line))
+    # The mistake is in how the user's code uses the library.
+    for line, user in _INSTANTIATION.findall(log[match.end() :].partition("\n\n")[0]):
+        if user and not _is_library(user) and not _is_generated(user):
+            return CompileError(message, user, int(line))
+    return CompileError(message, path)
+
+
+def read_resources(log: str, symbol: str) -> Resources:
+    section = log.partition(f"Compiling entry function '{symbol}'")[2].partition("Compiling entry function")[0]
+
+    def figure(unit: str) -> int:
+        match = re.search(rf"(\d+) {unit}", section)
+        return int(match[1]) if match else 0
+
+    local_bytes = max(figure("bytes stack frame"), figure("bytes cumulative stack size"))
+    return Resources(figure("registers"), figure("bytes smem"), local_bytes, figure("bytes spill stores"))
+
+
+def _is_generated(file: str) -> bool:
+    return file in (GENERATED_FILE, "__nv_name_map")
+
+
+def _is_library(file: str) -> bool:
+    return file.startswith(("__nv_nvrtc_builtin", *map(str, include_dirs())))

@@ -1,0 +1,72 @@
+"""Compiles one kernel."""
+
+from functools import lru_cache
+
+from warpwise.compiler import toolchain
+from warpwise.compiler.log import GENERATED_FILE, first_error, read_resources
+from warpwise.compiler.types import as_parameter, read_variables, table_definition, take_table
+from warpwise.domain.errors import InputError
+from warpwise.domain.kernel import CompiledKernel, DeviceCode
+from warpwise.source.defines import define_tokens
+from warpwise.source.layout import line_directive
+from warpwise.source.libraries import LIBRARY_SWITCHES
+from warpwise.source.tokens import spell, tokenize
+
+_OPTIONS = ("--std=c++17", "-lineinfo", "-default-device", "--ptxas-options=-v", "--disable-warnings")
+
+
+def compiler_version() -> str:
+    """Raises UnavailableError if the compiler or its headers are missing."""
+    toolchain.include_dirs()
+    return f"NVRTC {toolchain.version()}"
+
+
+@lru_cache(maxsize=128)
+def compile_kernel(code: DeviceCode, kernel: str, architecture: str) -> CompiledKernel:
+    """`kernel` names the function from file scope, with any template arguments. `architecture` is like `sm_90`."""
+    kernel = spell(tokenize(kernel))
+    options = [*_OPTIONS, _architecture_option(architecture), *(f"-I{path}" for path in toolchain.include_dirs())]
+    names = [kernel, *(f"&::{name}" for name in code.variables)]
+    output = toolchain.run(_preamble(code) + _body(code, kernel), GENERATED_FILE, options, names)
+    if not output.succeeded:
+        raise first_error(output.log, code.path, kernel)
+    symbol, *variable_symbols = output.symbols
+    ptx, rows = take_table(output.ptx)
+    parameter_count = len(rows) - len(code.variables)
+    resources = read_resources(output.log, symbol)
+    return CompiledKernel(
+        path=code.path,
+        symbol=symbol,
+        ptx=ptx,
+        cubin=output.cubin,
+        parameters=tuple(as_parameter(row) for row in rows[:parameter_count]),
+        registers=resources.registers,
+        static_shared_bytes=resources.static_shared_bytes,
+        local_bytes=resources.local_bytes,
+        spill_bytes=resources.spill_bytes,
+        variables=read_variables(ptx, code.variables, variable_symbols, rows[parameter_count:]),
+    )
+
+
+def _architecture_option(architecture: str) -> str:
+    supported = toolchain.supported_architectures()
+    if architecture.removesuffix("a") not in supported:
+        raise InputError(f"{compiler_version()} cannot compile for {architecture}, only for {', '.join(supported)}")
+    return f"--gpu-architecture={architecture}"
+
+
+def _preamble(code: DeviceCode) -> str:
+    switches = [_definition(define) for define in code.defines if define.startswith(LIBRARY_SWITCHES)]
+    headers = ("warpwise_prelude.h", "warpwise_types.h", *code.headers)
+    return "".join((*switches, *(f"#include <{header}>\n" for header in headers)))
+
+
+def _body(code: DeviceCode, kernel: str) -> str:
+    """The user's `-D` values are written as text: they never become options, nor clash with names in headers."""
+    definitions = [_definition(define) for define in code.defines if not define.startswith(LIBRARY_SWITCHES)]
+    table = line_directive(1, GENERATED_FILE) + table_definition(kernel, code.variables)
+    return "".join((*definitions, line_directive(1, code.path), code.text, "\n", table))
+
+
+def _definition(define: str) -> str:
+    return f"#define {spell(define_tokens(define))}\n"
