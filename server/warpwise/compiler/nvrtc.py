@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from warpwise.compiler import toolchain
 from warpwise.compiler.log import GENERATED_FILE, first_error, read_resources
+from warpwise.compiler.precompiled import precompiled_header_options
 from warpwise.compiler.types import as_parameter, read_variables, table_definition, take_table
 from warpwise.domain.errors import InputError
 from warpwise.domain.kernel import CompiledKernel, DeviceCode
@@ -25,7 +26,8 @@ def compiler_version() -> str:
 def compile_kernel(code: DeviceCode, kernel: str, architecture: str) -> CompiledKernel:
     """`kernel` names the function from file scope, with any template arguments. `architecture` is like `sm_90`."""
     kernel = spell(tokenize(kernel))
-    options = [*_OPTIONS, _architecture_option(architecture), *(f"-I{path}" for path in toolchain.include_dirs())]
+    includes = [f"--include-path={path}" for path in toolchain.include_dirs()]
+    options = [*_OPTIONS, _architecture_option(architecture), *includes, *precompiled_header_options()]
     names = [kernel, *(f"&::{name}" for name in code.variables)]
     output = toolchain.run(_preamble(code) + _body(code, kernel), GENERATED_FILE, options, names)
     if not output.succeeded:
@@ -57,8 +59,8 @@ def _architecture_option(architecture: str) -> str:
 
 def _preamble(code: DeviceCode) -> str:
     switches = [_definition(define) for define in code.defines if define.startswith(LIBRARY_SWITCHES)]
-    headers = ("warpwise_prelude.h", "warpwise_types.h", *code.headers)
-    return "".join((*switches, *(f"#include <{header}>\n" for header in headers)))
+    headers = (*code.headers, "warpwise_prelude.h", "warpwise_types.h")
+    return "".join((*switches, *(f"#include <{header}>\n" for header in headers), "#pragma nv_hdrstop\n"))
 
 
 def _body(code: DeviceCode, kernel: str) -> str:

@@ -39,7 +39,6 @@ LIBRARIES = (
     Library("cfloat", ("cfloat", "float.h"), "", ("FLT_", "DBL_"), True),
     Library("cassert", ("cassert", "assert.h"), "assert", (), True),
     Library("math_constants.h", ("math_constants.h",), "", ("CUDART_",), True),
-    Library("cuda.h", ("cuda.h",), "CUtensorMap CUdeviceptr cuuint32_t cuuint64_t"),
     Library("cuComplex.h", ("cuComplex.h", "cufft", "cublas"), "cuFloatComplex cuDoubleComplex", ("cuC", "make_cu")),
     Library(
         "cuda_fp16.h",

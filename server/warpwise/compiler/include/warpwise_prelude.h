@@ -1,25 +1,33 @@
-// What nvcc's host headers give every file, and NVRTC lacks. It is parsed on each compile: keep it short.
+// What nvcc's host headers give every file, and NVRTC lacks. It comes after the library headers.
 #pragma once
 
-#define __WW_INTEGERS(bits, type, fast)                                                     \
+// Linux makes int64_t a long, but these headers have already made it a long long.
+#if defined(_LIBCUDACXX_CSTDINT) || defined(_CUDA_PIPELINE_HELPERS_H_)
+#define __WW_INT64 long long
+#else
+#define __WW_INT64 long
+#endif
+#define __WW_INTEGERS(bits, type)                                                           \
     typedef signed type int##bits##_t, int_least##bits##_t;                                 \
     typedef unsigned type uint##bits##_t, uint_least##bits##_t;                             \
-    typedef signed fast int_fast##bits##_t;                                                 \
-    typedef unsigned fast uint_fast##bits##_t;                                              \
-    namespace std { using ::int##bits##_t, ::uint##bits##_t, ::int_fast##bits##_t, ::uint_fast##bits##_t; }
-__WW_INTEGERS(8, char, char)
-__WW_INTEGERS(16, short, long)
-__WW_INTEGERS(32, int, long)
-__WW_INTEGERS(64, long, long)
-typedef long intptr_t, intmax_t, ssize_t;
-typedef unsigned long uintptr_t, uintmax_t, ulong;
+    namespace std { using ::int##bits##_t, ::uint##bits##_t; }
+__WW_INTEGERS(8, char)
+__WW_INTEGERS(16, short)
+__WW_INTEGERS(32, int)
+__WW_INTEGERS(64, __WW_INT64)
+typedef int64_t intptr_t, intmax_t;
+typedef uint64_t uintptr_t, uintmax_t;
+typedef long ssize_t;
+typedef unsigned long ulong;
 typedef unsigned int uint;
 typedef unsigned short ushort;
 
 #ifndef NULL
 #define NULL __null
 #endif
+#ifndef offsetof
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
+#endif
 #define RAND_MAX 2147483647
 
 #define CHAR_BIT 8
