@@ -1,7 +1,12 @@
 import os
 import shutil
+from importlib.util import find_spec
 
 import pytest
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and skips without one")
 
 
 def require(present, reason):
@@ -22,3 +27,15 @@ def nvcc():
     path = shutil.which("nvcc")
     require(path, "nvcc is not on PATH")
     return path
+
+
+@pytest.fixture(scope="session")
+def small_model():
+    """The path of SmolLM2-135M-Instruct as a GGUF. It tests the plumbing; it is too small to optimise anything."""
+    require(find_spec("llama_cpp"), "llama-cpp-python is not installed")
+    from tests.small_model import cached_small_model
+
+    try:
+        return cached_small_model()
+    except ConnectionError as error:
+        require(False, str(error))

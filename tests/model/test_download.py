@@ -1,0 +1,95 @@
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from random import Random
+
+import pytest
+
+from warpwise.domain.errors import UnavailableError
+from warpwise.model.download import DEFAULT_MODEL, download_default_model, installed_model
+
+# The hub's client writes 10 MB at a time.
+WEIGHTS = Random(0).randbytes(1000) * 25_000
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        is_known = self.path == f"/{DEFAULT_MODEL.repository}/resolve/main/{DEFAULT_MODEL.file_name}"
+        self.reply(self.server.status if is_known else 404, len(WEIGHTS))
+
+    def do_GET(self):
+        start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").removesuffix("-"))
+        self.server.starts.append(start)
+        self.reply(206 if start else 200, len(WEIGHTS) - start)
+        first_part = self.server.content[start : start + 12_000_000]
+        self.wfile.write(first_part)
+        self.server.flowing.wait()
+        self.wfile.write(self.server.content[start + len(first_part) :])
+
+    def reply(self, status, length):
+        self.send_response(status)
+        self.send_header("Content-Length", str(length))
+        self.send_header("ETag", f'"{hashlib.sha256(WEIGHTS).hexdigest()}"')
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.status, server.content, server.starts, server.flowing = 200, WEIGHTS, [], threading.Event()
+        server.flowing.set()
+        server.handle_error = lambda *_: None
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HOME", str(tmp_path))
+        monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        for name in ("HF_TOKEN", "HF_HUB_OFFLINE"):
+            monkeypatch.delenv(name, raising=False)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.flowing.set()
+        server.shutdown()
+
+
+def ignore(done, total):
+    pass
+
+
+def test_a_cancelled_download_resumes_and_is_then_the_default(hub, empty_home):
+    def cancel(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    hub.flowing.clear()
+    with pytest.raises(KeyboardInterrupt):
+        download_default_model(cancel)
+    assert installed_model() is None
+
+    hub.flowing.set()
+    reports = []
+    path = download_default_model(lambda *report: reports.append(report))
+    assert path == installed_model() == empty_home / "models" / DEFAULT_MODEL.file_name
+    assert path.read_bytes() == WEIGHTS
+    assert reports[0][0] == hub.starts[1] > 0
+    assert reports[-1] == (len(WEIGHTS), len(WEIGHTS))
+
+    assert download_default_model(ignore) == path
+    assert len(hub.starts) == 2
+
+
+def test_a_refusal_is_explained(hub):
+    hub.status = 403
+    with pytest.raises(UnavailableError, match=r"refused with status 403.*--model"):
+        download_default_model(ignore)
+    assert installed_model() is None
+
+
+def test_a_damaged_download_is_not_kept(hub, empty_home):
+    hub.content = WEIGHTS[::-1]
+    with pytest.raises(UnavailableError, match="damaged"):
+        download_default_model(ignore)
+    assert installed_model() is None
+    assert not list(empty_home.rglob("*.partial"))
