@@ -1,0 +1,1 @@
+"""The reasoning graph, and Monte Carlo graph search over it."""
