@@ -1,0 +1,292 @@
+"""Following a route through the host code to its launch."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from warpwise.domain.launch import FLOAT_TYPES
+from warpwise.source.tokens import spell, tokenize
+from warpwise.workload import formula
+from warpwise.workload.arithmetic import convert, truth
+from warpwise.workload.c_types import AUTO, DIM3, SPELLING, TypeName
+from warpwise.workload.routes import Route
+from warpwise.workload.spec import SpecArgument
+from warpwise.workload.statements import Jump, Statements
+from warpwise.workload.terms import Function, TemplateParameter, Term
+from warpwise.workload.values import (
+    ARGUMENT,
+    NO_ROOTS,
+    STATED,
+    Cell,
+    Memory,
+    Number,
+    Pointer,
+    Root,
+    Roots,
+    Unknown,
+    Value,
+    unknown_from,
+)
+
+Purpose: TypeAlias = Literal["grid", "block", "shared", "template", "integer", "float", "offset", "allocation"]
+ASSUMED_TYPE = TypeName("float")
+
+
+@dataclass(frozen=True)
+class Passed:
+    """One argument of the kernel: its scalars and pointers, each with its byte offset."""
+
+    name: str
+    type: TypeName
+    leaves: tuple[tuple[int, str, TypeName, Value], ...]
+    size_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """What the host holds when it comes to the launch."""
+
+    grid: tuple[Value, ...]
+    block: tuple[Value, ...]
+    shared_bytes: Value
+    template: tuple[tuple[TemplateParameter, TypeName | Value], ...]
+    arguments: tuple[Passed, ...]
+    obstacles: tuple[Roots, ...]
+    """The roots of each condition that would have led the host elsewhere."""
+    wishes: Mapping[Root, int | float]
+    """The values at which such conditions would hold."""
+    counters: Roots
+    copies: Mapping[str, Root]
+    earlier: Mapping[Root, int | float]
+    open_types: Mapping[str, TypeName]
+    """The type parameters that the file leaves open, as they were filled."""
+
+    def uses(self) -> Iterator[tuple[Purpose, Number | Unknown]]:
+        return ((purpose, value) for purpose, value in self._uses() if isinstance(value, Number | Unknown))
+
+    def _uses(self) -> Iterator[tuple[Purpose, object]]:
+        for argument in self.arguments:
+            for _, _, type, value in argument.leaves:
+                if isinstance(value, Pointer):
+                    yield "offset", value.offset_bytes
+                    yield "allocation", value.memory.size_bytes
+                elif not type.pointers:
+                    yield "float" if type.scalar in FLOAT_TYPES else "integer", value
+        yield from (("grid", value) for value in self.grid)
+        yield from (("block", value) for value in self.block)
+        yield from (("template", value) for _, value in self.template)
+        yield "shared", self.shared_bytes
+
+
+def guessed_float(name: str) -> float:
+    """Neither 0 nor 1, and as a rule different for each name, so that a dropped or swapped factor shows."""
+    return (17 + zlib.crc32(name.encode(errors="replace")) % 43) / 64
+
+
+class Journey(Statements):
+    def follow(self, route: Route, kernel: Function) -> Arrival:
+        self._obstacles: list[Roots] = []
+        self._wishes: dict[Root, int | float] = {}
+        self._counters: set[Root] = set()
+        self._open_types: dict[str, TypeName] = {}
+        self._start(route)
+        for leg, following in zip(route.legs, (*route.legs[1:], None), strict=True):
+            self._seek(leg.function.body, leg.at_byte)
+            if following:
+                self.enter(following.function, leg.call, named=True)
+        grid, block = self._extents("grid", route.shape[0]), self._extents("block", route.shape[1])
+        shared_bytes = self._settled("shared_bytes", TypeName("size_t"), self.evaluate(route.shape[2]))
+        template, arguments = self._launch(kernel, route.legs[-1].call)
+        return Arrival(
+            grid, block, shared_bytes, template, arguments, tuple(self._obstacles), self._wishes,
+            frozenset(self._counters), self.copies, self.earlier, self._open_types,
+        )  # fmt: skip
+
+    def _start(self, route: Route) -> None:
+        function, given = route.legs[0].function, dict(route.given)
+        self.enter(Function(function.name, function.template, (), function.body), route.instance, named=True)
+        for index, template in enumerate(function.template):
+            explicit = index < len(route.instance.template)
+            if template.type is None and not explicit:
+                typed = (
+                    given.get(each.text) for each in function.parameters if (each.type or AUTO).name == template.name
+                )
+                stated = next((TypeName(SPELLING[each.type]) for each in typed if each), None)
+                self.frame.types[template.name] = self._open_type(
+                    template.name, stated or self.frame.types.get(template.name)
+                )
+            elif template.type and not explicit:
+                cell = self.declare(template.name, template.type)
+                if template.default:
+                    self.initialize(cell, template.default)
+        for parameter in function.parameters:
+            self.define(Term("declare", parameter.text, parameter.parts, _by_value(parameter.type or AUTO)))
+            if parameter.text in given:
+                self.store(self.variable(parameter.text), self._given(given[parameter.text]))
+
+    def _open_type(self, name: str, default: TypeName | None = None) -> TypeName:
+        self._open_types[name] = self.resolve(self.bindings.types.get(name) or default or ASSUMED_TYPE)
+        return self._open_types[name]
+
+    def _given(self, argument: SpecArgument) -> Value:
+        if argument.value is None:
+            return Pointer(Memory(argument.name), TypeName(SPELLING[argument.type]))
+        own = Root(argument.name, ARGUMENT, argument.type)
+        values = {name: self.free(Root(name, STATED)) for name in formula.names_in(argument.value)}
+        size = {name: value.value for name, value in values.items() if isinstance(value, Number)}
+        if len(size) < len(values):
+            return unknown_from(*values.values())
+        value = self.bindings.values[own] if own in self.bindings.values else argument.value_at(size)
+        roots = frozenset({own, *(Root(name, STATED) for name in size)})
+        return convert(
+            Number(value, "double" if isinstance(value, float) else "int64", roots, NO_ROOTS, own), argument.type
+        )
+
+    def _seek(self, term: Term, at_byte: int) -> None:
+        """Runs what comes before the byte, and takes every branch that leads to it."""
+        if at_byte not in term.span:
+            return
+        match term.kind:
+            case "block" | "sequence" | "lambda" | "case":
+                if term.kind == "block":
+                    self.frame.scopes.append({})
+                self._seek_among(term.parts[1:] if term.kind == "case" else term.parts, at_byte)
+            case "if":
+                test, taken, skipped = term.parts
+                if at_byte in taken.span or at_byte in skipped.span:
+                    self._require(test, at_byte in taken.span)
+                    self._seek(taken if at_byte in taken.span else skipped, at_byte)
+            case "loop":
+                self._seek_in_loop(term, at_byte)
+            case "switch":
+                self._seek_in_switch(term, at_byte)
+
+    def _seek_among(self, parts: tuple[Term, ...], at_byte: int) -> None:
+        for part in parts:
+            if at_byte in part.span:
+                self._seek(part, at_byte)
+                return
+            if part.kind == "declare" and any(each.kind == "call" for each in part.walk()):
+                return  # The call that we are after is in this initialiser.
+            try:
+                self.run(part)
+            except Jump as jump:
+                self._obstacles += [jump.steers] if jump.steers else []
+
+    def _seek_in_loop(self, term: Term, at_byte: int) -> None:
+        start, test, _, body = term.parts
+        self.frame.scopes.append({})
+        with suppress(Jump):
+            self.run(start)
+        for each in start.walk():
+            if each.kind in ("declare", "assign"):
+                cell = self.variable(each.text) if each.kind == "declare" else self.place(each.parts[0])
+                value = cell.value
+                if isinstance(value, Number) and value.copy_of and value.copy_of.name == cell.name:
+                    self._counters.add(value.copy_of)
+        if term.text != "do":
+            self._require(test, True)
+        self._seek(body, at_byte)
+
+    def _seek_in_switch(self, term: Term, at_byte: int) -> None:
+        subject, cases = term.parts[0], term.parts[1:]
+        index = next((index for index, case in enumerate(cases) if at_byte in case.span), None)
+        if index is None:
+            return
+        value = self.evaluate(subject)
+        first = self.chosen_case(value, cases) if isinstance(value, Number) else len(cases)
+        falls_through = not any(part.kind in ("break", "return") for case in cases[first:index] for part in case.walk())
+        if first > index or not falls_through:
+            self._wish(value, self.evaluate(cases[index].parts[0]))
+            self._obstacles += [value.sources] if isinstance(value, Number) else []
+        self._seek(cases[index], at_byte)
+
+    def _require(self, test: Term, wanted: bool) -> None:
+        with suppress(Jump):
+            outcome = truth(self.evaluate(test))
+            if isinstance(outcome, Number) and outcome.value == wanted:
+                return
+            self._obstacles += [outcome.sources] if isinstance(outcome, Number) else []
+            if test.kind == "binary" and test.text == ("==" if wanted else "!="):
+                left, right = (self.evaluate(part) for part in test.parts)
+                self._wish(*((right, left) if test.parts[0].kind in ("number", "macro") else (left, right)))
+
+    def _wish(self, subject: Value, wanted: Value) -> None:
+        if isinstance(subject, Number | Unknown) and subject.copy_of and isinstance(wanted, Number):
+            self._wishes[subject.copy_of] = wanted.value
+
+    def _extents(self, name: str, term: Term) -> tuple[Value, ...]:
+        cell = Cell(None, type=DIM3)
+        self.initialize(cell, term)
+        if cell.value is None:
+            self.store(cell, Number(1, "int"))
+            self.forget(self.member(cell, "x"))
+        members = {axis: self.member(cell, axis) for axis in "xyz"}
+        return tuple(self._settled(f"{name}.{axis}", each.type, self.read(each)) for axis, each in members.items())
+
+    def _settled(self, name: str, type: TypeName, value: Value) -> Value:
+        """What is still wholly unknown at the launch is named after its place there."""
+        if isinstance(value, Pointer):
+            value.memory.name = value.memory.name or name
+        elif isinstance(value, Unknown) and not value.problem:
+            if not value.needs or (type.scalar in FLOAT_TYPES and any(root.type is None for root in value.needs)):
+                return self.free(Root(value.copy_of.name if value.copy_of else name, "<launch>", type.scalar))
+        return value
+
+    def _launch(
+        self, kernel: Function, call: Term
+    ) -> tuple[tuple[tuple[TemplateParameter, TypeName | Value], ...], tuple[Passed, ...]]:
+        for parameter, written in zip(kernel.template, call.template, strict=False):
+            if parameter.type is None and written.kind == "name" and self.type_named(written) is None:
+                self.frame.types[written.text] = self._open_type(written.text)
+        outer_types = self.frame.types
+        values = self.enter(kernel, call, named=False)
+        template: list[tuple[TemplateParameter, TypeName | Value]] = []
+        for index, parameter in enumerate(kernel.template):
+            if index >= len(call.template) and parameter.default and not kernel.deduces(parameter.name):
+                break
+            if parameter.type is None:
+                type = self.frame.types.get(parameter.name) or self._open_type(parameter.name)
+                self.frame.types[parameter.name] = type
+                template.append((parameter, _substituted(type, outer_types)))
+            else:
+                value = self.read(self.variable(parameter.name))
+                template.append((parameter, self._settled(parameter.name, parameter.type, value)))
+        values += [self.read(self.variable(each.text)) for each in kernel.parameters[len(values) :]]
+        return tuple(template), tuple(map(self._passed, kernel.parameters, values))
+
+    def _passed(self, parameter: Term, value: Value) -> Passed:
+        name, type = parameter.text, self.resolve(parameter.type or AUTO)
+        layout = self.layout(type)
+        if layout is None or type.pointers or type.scalar:
+            if isinstance(value, Number) and type.scalar:
+                value = convert(value, type.scalar)
+            return Passed(name, type, ((0, name, type, self._leaf(name, type, value)),), None)
+        leaves = []
+        for offset, path, leaf_type in layout.leaves:
+            cell = self.variable(name)
+            for key in path:
+                cell = self.member(cell, key)
+            label = name + "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
+            leaves.append((offset, label, leaf_type, self._leaf(label, leaf_type, self.read(cell))))
+        return Passed(name, type, tuple(leaves), layout.size)
+
+    def _leaf(self, name: str, type: TypeName, value: Value) -> Value:
+        if type.pointers and not isinstance(value, Pointer | Number):
+            known_as = value.copy_of.name if isinstance(value, Unknown) and value.copy_of else name
+            return Pointer(Memory(known_as), AUTO)
+        return self._settled(name, type, value)
+
+
+def _by_value(type: TypeName) -> TypeName:
+    return TypeName(type.name, type.pointers)
+
+
+def _substituted(type: TypeName, types: Mapping[str, TypeName]) -> TypeName:
+    """`Pair<T>` with the host function's `T` filled in."""
+    if "<" not in type.name:
+        return type
+    tokens = (token._replace(text=str(types.get(token.text, token.text))) for token in tokenize(type.name))
+    return TypeName(spell(tokens), type.pointers)

@@ -1,0 +1,198 @@
+"""From tree-sitter's declarations, statements and functions to terms."""
+
+from dataclasses import replace
+
+from tree_sitter import Node
+
+from warpwise.source.syntax import code_children, declarator_name, descendants, node_text
+from warpwise.workload.c_types import AUTO, TypeName
+from warpwise.workload.lowering import Lowering
+from warpwise.workload.terms import NOTHING, OPAQUE, Function, TemplateParameter, Term
+from warpwise.workload.values import ZERO, Number
+
+_TRUE = Term("number", number=Number(1, "bool"))
+_JUMPS = {
+    "break_statement": "break",
+    "continue_statement": "continue",
+    "throw_statement": "exit",
+    "goto_statement": "exit",
+}
+
+
+class FunctionLowering(Lowering):
+    _result = AUTO
+
+    def function(self, node: Node) -> Function:
+        declarator = next(descendants(node.child_by_field_name("declarator") or node, "function_declarator"), None)
+        listed = declarator.child_by_field_name("parameters") if declarator else None
+        parameters = [each for each in code_children(listed) if node_text(each) != "void"] if listed else []
+        template = node.parent.child_by_field_name("parameters") if node.parent else None
+        outermost = node.child_by_field_name("declarator")
+        self._result = replace(self._base_type(node), pointers=int(outermost != declarator), is_reference=False)
+        return Function(
+            name=name_of(node),
+            template=tuple(self._template_parameter(each) for each in code_children(template)) if template else (),
+            parameters=tuple(self._parameter(each, index) for index, each in enumerate(parameters)),
+            body=self.statement(node.child_by_field_name("body")),
+        )
+
+    def _parameter(self, node: Node, index: int) -> Term:
+        term = self._declarator(self._base_type(node), node.child_by_field_name("declarator"))
+        type = term.type or AUTO
+        if type.is_array:
+            type = replace(type, is_array=False, pointers=type.pointers + 1)
+        default = node.child_by_field_name("default_value")
+        name = term.text or f"argument{index + 1}"
+        return Term("declare", name, (self.expression(default),) if default else (), type)
+
+    def _template_parameter(self, node: Node) -> TemplateParameter:
+        default = node.child_by_field_name("default_type") or node.child_by_field_name("default_value")
+        value = self.template_argument(node_text(default)) if default else None
+        if "type_parameter" not in node.type:
+            return TemplateParameter(name_of(node), self._base_type(node), value)
+        name = next((child for child in code_children(node) if child != default), None)
+        return TemplateParameter(node_text(name) if name else "", None, value)
+
+    def _base_type(self, node: Node) -> TypeName:
+        written = node.child_by_field_name("type")
+        if written and written.child_by_field_name("body"):
+            written = written.child_by_field_name("name")
+        type = self.type_from(node_text(written)) if written else AUTO
+        return replace(type, is_const=any(node_text(child) in ("const", "constexpr") for child in node.children))
+
+    def declarations(self, node: Node) -> list[Term]:
+        """Of variables, members or typedefs."""
+        base, terms = self._base_type(node), []
+        for index, child in enumerate(node.children):
+            field = node.field_name_for_child(index)
+            if field == "declarator":
+                terms.append(self._declarator(base, child))
+            elif field in ("default_value", "value") and terms:
+                terms[-1] = replace(terms[-1], parts=(self.expression(child),))
+        return terms
+
+    def _declarator(self, type: TypeName, node: Node | None) -> Term:
+        name = declarator_name(node)
+        initializer: tuple[Term, ...] = ()
+        length: Term | None = None
+        while node is not None and node != name:
+            if node.type == "init_declarator":
+                initializer = (self._initializer(node.child_by_field_name("value")),)
+            elif node.type == "function_declarator":
+                # The parser takes `dim3 grid(a, b)` for a function's declaration.
+                initializer = (self._initializer(node.child_by_field_name("parameters")),)
+            elif node.type.endswith("pointer_declarator"):
+                type = replace(type, pointers=type.pointers + 1)
+            elif node.type.endswith("reference_declarator"):
+                type = replace(type, is_reference=True)
+            elif node.type.endswith("array_declarator"):
+                size = self.expression(node.child_by_field_name("size"))
+                length = Term("binary", "*", (length, size)) if length else size
+                type = replace(type, is_array=True)
+            node = node.child_by_field_name("declarator") or next(reversed(code_children(node)), None)
+        return Term("declare", node_text(name) if name else "", initializer, type, template=(length,) if length else ())
+
+    def _initializer(self, node: Node | None) -> Term:
+        if node is None or node.type not in ("argument_list", "parameter_list"):
+            return self.expression(node)
+        call = self.parse(f"f{node_text(node)}")
+        return Term("braces", "(", call.parts) if call else OPAQUE
+
+    def enumerators(self, node: Node) -> list[Term]:
+        terms: list[Term] = []
+        base, distance = Term("number", number=ZERO), 0
+        for enumerator in descendants(node, "enumerator"):
+            if value := enumerator.child_by_field_name("value"):
+                base, distance = self.expression(value), 0
+            total = Term("binary", "+", (base, Term("number", number=Number(distance, "int"))))
+            terms.append(Term("declare", name_of(enumerator), (total,), TypeName("int", is_const=True)))
+            distance += 1
+        return terms
+
+    def statement(self, node: Node | None) -> Term:
+        if node is None:
+            return NOTHING
+        return replace(self._statement(node), span=range(node.start_byte, node.end_byte))
+
+    def _statement(self, node: Node) -> Term:
+        field = node.child_by_field_name
+        if node.type.startswith("preproc_"):
+            self.move_to(node.end_byte)
+            return Term("sequence", parts=self._statements(node))
+        match node.type:
+            case "compound_statement":
+                return Term("block", parts=self._statements(node))
+            case "else_clause" | "labeled_statement" | "init_statement" | "attributed_statement":
+                return Term("sequence", parts=self._statements(node))
+            case "try_statement" | "function_definition":
+                return self.statement(field("body"))
+            case "declaration":
+                return self._with_lambdas(node, Term("sequence", parts=tuple(self.declarations(node))))
+            case "type_definition":
+                return Term("sequence", parts=tuple(replace(each, kind="alias") for each in self.declarations(node)))
+            case "alias_declaration":
+                return Term("alias", name_of(node), type=self._type_field(node))
+            case "enum_specifier":
+                return Term("sequence", parts=tuple(self.enumerators(node)))
+            case "expression_statement":
+                return self._with_lambdas(node, self.expression(next(iter(code_children(node)), None)))
+            case "return_statement":
+                return Term("return", parts=tuple(map(self.expression, code_children(node))), type=self._result)
+            case "if_statement" | "switch_statement":
+                return self._selection(node)
+            case "for_statement" | "while_statement" | "do_statement" | "for_range_loop":
+                return self._loop(node)
+        return Term(_JUMPS[node.type]) if node.type in _JUMPS else NOTHING
+
+    def _statements(self, node: Node) -> tuple[Term, ...]:
+        return tuple(self.statement(child) for child in code_children(node))
+
+    def _with_lambdas(self, node: Node, term: Term) -> Term:
+        if b"<<<" not in (node.text or b""):
+            return term
+        bodies = [self.statement(each.child_by_field_name("body")) for each in descendants(node, "lambda_expression")]
+        return Term("sequence", parts=(*(Term("lambda", parts=(each,), span=each.span) for each in bodies), term))
+
+    def _condition(self, node: Node | None) -> Term:
+        if node is None:
+            return _TRUE
+        return self.expression(node.child_by_field_name("value") if node.type == "condition_clause" else node)
+
+    def _selection(self, node: Node) -> Term:
+        clause = node.child_by_field_name("condition")
+        start = self.statement(clause.child_by_field_name("initializer") if clause else None)
+        condition = self._condition(clause)
+        if node.type == "if_statement":
+            branches = [self.statement(node.child_by_field_name(name)) for name in ("consequence", "alternative")]
+        else:
+            cases = code_children(node.child_by_field_name("body") or node)
+            branches = [self._case(case) for case in cases if case.type == "case_statement"]
+        term = Term(node.type.removesuffix("_statement"), parts=(condition, *branches))
+        if start is NOTHING:
+            return term
+        return Term("block", parts=(start, replace(term, span=range(start.span.stop, node.end_byte))))
+
+    def _case(self, node: Node) -> Term:
+        label = node.child_by_field_name("value")
+        body = [self.statement(child) for child in code_children(node) if child != label]
+        span = range(node.start_byte, node.end_byte)
+        return Term("case", "" if label else "default", (self.expression(label), *body), span=span)
+
+    def _loop(self, node: Node) -> Term:
+        field = node.child_by_field_name
+        if node.type == "for_range_loop":
+            items = self.expression(field("right"))
+            first = Term("index", parts=(items, Term("number", number=ZERO)))
+            first = items.parts[0] if items.kind == "braces" and items.parts else first
+            start = replace(self._declarator(self._base_type(node), field("declarator")), parts=(first,))
+            return Term("loop", parts=(start, OPAQUE, OPAQUE, self.statement(field("body"))))
+        written = field("initializer")
+        start = self.statement(written) if written and written.type == "declaration" else self.expression(written)
+        parts = (start, self._condition(field("condition")), self.expression(field("update")))
+        return Term("loop", node.type.removesuffix("_statement"), (*parts, self.statement(field("body"))))
+
+
+def name_of(node: Node | None) -> str:
+    """The name that a definition or a declarator introduces, without its scope."""
+    name = declarator_name(node)
+    return node_text(name) if name else ""

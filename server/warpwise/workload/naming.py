@@ -1,0 +1,201 @@
+"""Finding the names that a launch depends on, and a value for each."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from math import prod
+from typing import Literal, TypeAlias
+
+from warpwise.domain.device import Device
+from warpwise.domain.launch import Dim3, Size
+from warpwise.workload.arrival import Arrival
+from warpwise.workload.c_types import TypeName
+from warpwise.workload.defaults import Defaults, KernelFacts, Roles
+from warpwise.workload.formula import Formula, evaluate, names_in
+from warpwise.workload.limits import limit_broken
+from warpwise.workload.spec import Spec
+from warpwise.workload.state import Bindings, can_be_size
+from warpwise.workload.values import ARGUMENT, STATED, Number, Root, Value
+
+Origin: TypeAlias = Literal["--set", "spec", "comment", "constant", "assumed"]
+
+MAX_ROUNDS = 16
+MAX_ASSUMED_THREADS = 1 << 25
+MAX_ASSUMED_BYTES = 1 << 30
+
+
+def extents(values: tuple[Value, ...]) -> Dim3 | None:
+    x, y, z = (int(value.value) if isinstance(value, Number) else None for value in values)
+    return None if x is None or y is None or z is None else (x, y, z)
+
+
+@dataclass
+class Naming:
+    """Runs the host code again and again, each time with values for what the last run lacked, until nothing changes."""
+
+    run: Callable[[Bindings], Arrival]
+    facts: KernelFacts
+    device: Device
+    spec: Spec
+    is_bound: bool
+    """The spec's arguments are the host function's, so the spec has all the sizes."""
+    told: Mapping[str, tuple[int | float, Origin]]
+    types: Mapping[str, TypeName]
+
+    names: dict[str, Root] = field(default_factory=dict)
+    hosts: dict[str, Root] = field(default_factory=dict)
+    """The names that the host code gives, which the spec's may hide."""
+    aliases: dict[str, Root] = field(default_factory=dict)
+    values: dict[Root, int | float] = field(default_factory=dict)
+    origins: dict[Root, Origin] = field(default_factory=dict)
+    sizes: list[Root] = field(default_factory=list)
+    links: dict[Root, Formula] = field(default_factory=dict)
+    """The host's variables that follow the spec's expressions."""
+    fixed: frozenset[Root] = frozenset()
+
+    def settle(self) -> Arrival:
+        for name in self.spec.size_names:
+            self.values[Root(name, STATED)], self.origins[Root(name, STATED)] = self.told.get(name, (1, "assumed"))
+        for _ in range(MAX_ROUNDS):
+            before = dict(self.values), self.fixed, dict(self.links)
+            arrival = self.arrive({})
+            defaults = self._learn(arrival)
+            if before == (self.values, self.fixed, self.links):
+                break
+        return self._fit(arrival, defaults) if self._assumed() else arrival
+
+    def arrive(self, size: Size) -> Arrival:
+        values = self.values | {root: size[name] for name, root in self.known.items() if name in size}
+        if self.links:
+            stated = {root.name: value for root, value in values.items() if root.home == STATED}
+            values |= {root: evaluate(formula, stated) for root, formula in self.links.items()}
+        return self.run(Bindings(values, self.fixed, self.types))
+
+    @property
+    def known(self) -> dict[str, Root]:
+        return {name: root for name, root in (self.aliases | self.names).items() if root not in self.links}
+
+    def is_diverted(self, arrival: Arrival) -> bool:
+        """A condition on the sizes, or on what the user has set, keeps the host from the launch."""
+        return any(self._decides(root) for roots in arrival.obstacles for root in roots)
+
+    def _decides(self, root: Root) -> bool:
+        is_told = self.origins.get(root) in ("--set", "spec", "comment")
+        return is_told or root in self.sizes or root in self.links or root.home in (STATED, ARGUMENT)
+
+    def _assumed(self) -> list[Root]:
+        return [root for root, origin in self.origins.items() if origin == "assumed" and root not in self.links]
+
+    def _learn(self, arrival: Arrival) -> Defaults:
+        roles = Roles(arrival)
+        self._name(roles)
+        if not self.is_bound:
+            self._link()
+        for root in roles.needed:
+            self.origins.setdefault(root, "assumed")
+        # In rising precedence, for a root that has two names.
+        for name, (value, origin) in self.told.items():
+            if told := self.known.get(name):
+                self.values[told], self.origins[told] = value, origin
+        defaults = Defaults(roles, self.facts, self._assumed())
+        self.values |= defaults.values(defaults.extent, defaults.block_side)
+        self._choose_sizes(roles)
+        self.fixed |= {root for root in roles.roots if root.constant is not None and root not in self.sizes}
+        for root, value in arrival.wishes.items():
+            is_open = root not in self.sizes or (root.constant is None and not roles.is_exactly(root, "integer"))
+            if is_open and not self._is_compiled_in(root) and self.origins.get(root) in (None, "assumed"):
+                if root.home not in (STATED, ARGUMENT) and root not in self.links:
+                    self.values[root], self.origins[root] = value, "constant"
+        return defaults
+
+    def _is_compiled_in(self, root: Root) -> bool:
+        return root.constant is not None and not root.home and root.name in self.facts.names
+
+    def _name(self, roles: Roles) -> None:
+        self.names = {name: Root(name, STATED) for name in self.spec.size_names}
+        guards = [root for roots in roles.arrival.obstacles for root in sorted(roots, key=str)]
+        guards += [root for root, origin in self.origins.items() if origin in ("--set", "comment")]
+        # The spec's names come first, and then the free ones, so that a constant of the same name gives way.
+        roots = sorted(
+            dict.fromkeys([*roles.roots, *guards]), key=lambda root: (root.constant is not None, root.home != ARGUMENT)
+        )
+        roots = [root for root in roots if root.home != STATED and not self._is_compiled_in(root)]
+        self.hosts = {}
+        for root in roots:
+            name = next(name for name in _variants(root.name) if name not in self.hosts)
+            self.hosts[name] = root
+        self.names = self.hosts | self.names
+        copies = dict(roles.arrival.copies)
+        for argument in roles.arrival.arguments:
+            copies |= {name: copy for _, name, _, value in argument.leaves if (copy := getattr(value, "copy_of", None))}
+        for parameter, value in roles.arrival.template:
+            copies |= {parameter.name: value.copy_of} if isinstance(value, Number) and value.copy_of else {}
+        self.aliases = {name: root for name, root in copies.items() if root in roots}
+
+    def _link(self) -> None:
+        meanings: dict[str, Formula] = {name: name for name in self.spec.size_names}
+        meanings |= {argument.name: argument.value for argument in self.spec.args if argument.value is not None}
+        hosts = self.aliases | self.hosts
+        for name, meaning in meanings.items():
+            if name in hosts and (names_in(meaning) or name not in self.told):
+                self.links[hosts[name]] = meaning
+
+    def _choose_sizes(self, roles: Roles) -> None:
+        candidates = [root for root in self.names.values() if self._may_be_size(root, roles)]
+        self.sizes = [root for root in candidates if self._is_size(root, roles)]
+        if not self.sizes:
+            # Among constants that reach only the grid, the largest is the amount of work and the others divide it.
+            counts = [root for root in candidates if roles.feeds(root, "grid")]
+            self.sizes = sorted(counts, key=lambda root: root.constant or 0)[-1:]
+        for root in self.sizes:
+            self.origins.setdefault(root, "constant")
+
+    def _may_be_size(self, root: Root, roles: Roles) -> bool:
+        if root.home == STATED:
+            return True
+        if not can_be_size(root) or root in self.fixed or root in self.links or root.home == ARGUMENT:
+            return False
+        if root.constant is None and (root not in self.values or self.origins.get(root) == "constant"):
+            return False
+        if self.origins.get(root) == "assumed" and self.values[root] < 2:
+            return False
+        is_spec_business = self.is_bound and root.constant is not None
+        return not (is_spec_business or roles.feeds(root, "template") or roles.shapes_block(root))
+
+    def _is_size(self, root: Root, roles: Roles) -> bool:
+        if root.constant is None:
+            return root.home == STATED or roles.feeds(root, "integer", "grid")
+        if root in roles.arrival.counters:
+            return roles.feeds(root, "allocation")
+        return roles.feeds(root, "integer") or (roles.feeds(root, "grid") and roles.feeds(root, "allocation"))
+
+    def _fit(self, arrival: Arrival, defaults: Defaults) -> Arrival:
+        """Shrinks the assumed values until the host reaches the launch with a shape that a GPU takes."""
+        first = dict(self.values)
+        for block_side in (defaults.block_side, 4):
+            for shift in range(defaults.extent.bit_length() - 1):
+                self.values = first | defaults.values(defaults.extent >> shift, block_side)
+                if shift and self.values == first:
+                    break
+                attempt = self.arrive({})
+                if self._is_sensible(attempt):
+                    return attempt
+        self.values = first
+        return arrival
+
+    def _is_sensible(self, arrival: Arrival) -> bool:
+        grid, block, shared = extents(arrival.grid), extents(arrival.block), arrival.shared_bytes
+        if grid is None or block is None or not isinstance(shared, Number) or self.is_diverted(arrival):
+            return False
+        for purpose, value in arrival.uses():
+            if not isinstance(value, Number):
+                if value.problem:
+                    return False
+            elif purpose == "allocation" and not 0 < value.value <= MAX_ASSUMED_BYTES:
+                return False
+        fits = limit_broken(grid, block, int(shared.value), self.device) is None
+        return fits and prod(grid) * prod(block) <= MAX_ASSUMED_THREADS
+
+
+def _variants(name: str) -> Iterator[str]:
+    yield name
+    yield from (f"{name}_{number}" for number in range(2, 1 << 16))

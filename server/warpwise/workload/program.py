@@ -1,0 +1,157 @@
+"""What a file and its headers declare at file scope, lowered when it is first asked for."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property, lru_cache
+
+from tree_sitter import Node
+
+from warpwise.source.file import SourceFile
+from warpwise.source.syntax import code_children, descendants, enclosing, node_text
+from warpwise.source.tokens import tokenize
+from warpwise.workload.c_types import SCALARS, VECTORS, TypeName
+from warpwise.workload.functions import FunctionLowering, name_of
+from warpwise.workload.terms import Function, Term
+from warpwise.workload.values import Number
+
+_CONTAINERS = ("namespace_definition", "declaration_list", "linkage_specification", "template_declaration", "ERROR")
+_STRUCTS = ("struct_specifier", "class_specifier")
+
+
+class Program:
+    def __init__(self, source: SourceFile) -> None:
+        self.source = source
+        self._functions: dict[tuple[str, int], Function] = {}
+        self._indexes: dict[str, dict[str, list[Node]]] = {}
+        # Kept for each program, since the interpreter asks on every run.
+        self.variable = lru_cache(maxsize=None)(self._variable)
+        self.alias = lru_cache(maxsize=None)(self._alias)
+        self.fields = lru_cache(maxsize=None)(self._fields)
+        self.helper = lru_cache(maxsize=None)(self._helper)
+        self.has_constructor = lru_cache(maxsize=None)(self._has_constructor)
+        self.is_type = lru_cache(maxsize=None)(self._is_type)
+
+    def function(self, source: SourceFile, node: Node) -> Function:
+        key = source.path, node.start_byte
+        if key not in self._functions:
+            self._functions[key] = FunctionLowering(source, node.start_byte).function(node)
+        return self._functions[key]
+
+    def calls_to(self, name: str) -> list[Node]:
+        """In the file itself; an explicit instantiation counts as one."""
+        return self._calls.get(name, [])
+
+    @cached_property
+    def _calls(self) -> dict[str, list[Node]]:
+        calls = defaultdict(list)
+        for node in descendants(self.source.root, "call_expression", "template_instantiation"):
+            if node.type == "template_instantiation":
+                calls[name_of(node)].append(node)
+            elif enclosing(node, "function_definition"):
+                calls[name_of(node.child_by_field_name("function"))].append(node)
+        return calls
+
+    def _declared(self, source: SourceFile, name: str) -> list[Node]:
+        # Most headers never have to be parsed.
+        if not name or name not in source.text:
+            return []
+        if source.path not in self._indexes:
+            self._indexes[source.path] = _index(source.root)
+        return self._indexes[source.path].get(name, [])
+
+    def _named(self, name: str, *types: str) -> Iterator[tuple[SourceFile, Node]]:
+        name = name.rpartition("::")[2]
+        for source in (self.source, *self.source.headers):
+            yield from ((source, node) for node in self._declared(source, name) if node.type in types)
+
+    def _helper(self, call: Term) -> Function | None:
+        # A header's functions on the command line can tell us nothing, and are long.
+        reads_options = any(part.kind == "name" and part.text == "argc" for part in call.parts)
+        for source in (self.source,) if reads_options else (self.source, *self.source.headers):
+            for node in self._declared(source, call.text):
+                if node.type == "function_definition" and self.function(source, node).accepts(call):
+                    return self.function(source, node)
+        return None
+
+    def _variable(self, name: str) -> Term | None:
+        found: list[Term] = []
+        for source, node in self._named(name, "declaration", "field_declaration", "enum_specifier"):
+            lowering = FunctionLowering(source, node.start_byte)
+            terms = lowering.enumerators(node) if node.type == "enum_specifier" else lowering.declarations(node)
+            found += [term for term in terms if term.text == name]
+        return max(found, key=lambda term: len(term.parts), default=None)
+
+    def _alias(self, name: str) -> TypeName | None:
+        if name in SCALARS or name == "auto" or self.fields(name):
+            return None
+        for source, node in self._named(name, "type_definition", "alias_declaration"):
+            for term in FunctionLowering(source, node.start_byte).statement(node).walk():
+                if term.kind == "alias" and term.text == name and term.type and term.type.name != "auto":
+                    return term.type
+        return None
+
+    def _fields(self, name: str) -> Mapping[str, Term] | None:
+        """The data members of a vector or a plain struct."""
+        if name in VECTORS:
+            stem, lanes = VECTORS[name]
+            default = (Term("number", number=Number(1, "int")),) if name == "dim3" else ()
+            return {axis: Term("declare", axis, default, TypeName(stem)) for axis in "xyzw"[:lanes]}
+        if name in SCALARS or name == "auto":
+            return None
+        for source, node in self._named(name, *_STRUCTS):
+            members = code_children(node.child_by_field_name("body") or node)
+            if any(child.type == "base_class_clause" for child in node.children):
+                return None
+            lowering = FunctionLowering(source, node.start_byte)
+            data = [member for member in members if _is_data_member(member)]
+            return {term.text: term for member in data for term in lowering.declarations(member)}
+        return None
+
+    def _has_constructor(self, name: str) -> bool:
+        name = name.rpartition("::")[2]
+        structs = [] if name in VECTORS else [node for _, node in self._named(name, *_STRUCTS)]
+        return any(name_of(each) == name for node in structs for each in descendants(node, "function_declarator"))
+
+    def _is_type(self, name: str) -> bool:
+        return name in SCALARS or self.fields(name) is not None or self.alias(name) is not None
+
+
+def _is_data_member(node: Node) -> bool:
+    is_method = next(descendants(node, "function_declarator"), None) is not None
+    return node.type == "field_declaration" and not is_method and not _is_static(node)
+
+
+def _is_static(node: Node) -> bool:
+    return any(token.text == "static" for token in tokenize(node_text(node)))
+
+
+def _index(root: Node) -> dict[str, list[Node]]:
+    index = defaultdict(list)
+    pending = code_children(root)[::-1]
+    while pending:
+        node = pending.pop()
+        inner = node.child_by_field_name("type")
+        body = node.child_by_field_name("body")
+        names = [name_of(each) for each in node.children_by_field_name("declarator")]
+        if node.type in _CONTAINERS or node.type.startswith("preproc_"):
+            pending += code_children(node)[::-1]
+        elif node.type == "enum_specifier":
+            names = [name_of(each) for each in descendants(node, "enumerator")]
+        elif node.type in _STRUCTS and body:
+            names = [name_of(node)]
+            if node.parent and node.parent.type == "type_definition":
+                declarators = node.parent.children_by_field_name("declarator")
+                names += [node_text(each) for each in declarators if each.type == "type_identifier"]
+            pending += [each for each in code_children(body) if each.type == "field_declaration" and _is_static(each)]
+        elif node.type == "alias_declaration":
+            names = [name_of(node)]
+        elif inner and inner.child_by_field_name("body"):
+            pending.append(inner)
+        for name in names:
+            index[name].append(node)
+    return index
+
+
+@lru_cache(maxsize=4)
+def program_of(source: SourceFile) -> Program:
+    return Program(source)

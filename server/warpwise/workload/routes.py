@@ -1,0 +1,116 @@
+"""The chains of calls within a file that lead to a launch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from tree_sitter import Node
+
+from warpwise.domain.errors import InputError
+from warpwise.source.kernels import Kernel, LaunchSite
+from warpwise.source.syntax import descendants, enclosing, node_text
+from warpwise.workload.c_types import AUTO
+from warpwise.workload.formula import Formula, names_in
+from warpwise.workload.lowering import Lowering
+from warpwise.workload.program import Program
+from warpwise.workload.spec import Spec, SpecArgument
+from warpwise.workload.terms import NOTHING, OPAQUE, Function, Term
+from warpwise.workload.values import ZERO
+
+MAX_CALLERS = 4
+MAX_ROUTES = 8
+
+
+@dataclass(frozen=True)
+class Leg:
+    """A function, and the call or launch in it that leads on."""
+
+    function: Function
+    at_byte: int
+    call: Term
+
+
+@dataclass(frozen=True)
+class Route:
+    legs: tuple[Leg, ...]
+    """The outermost function comes first."""
+    shape: tuple[Term, ...]
+    """The grid, the block and the shared bytes."""
+    instance: Term = Term("call")
+    """The explicit instantiation of the outermost function, if there is one."""
+    given: tuple[tuple[str, SpecArgument], ...] = ()
+    """The spec's arguments, by the parameters of the outermost function that they bind to."""
+
+
+def routes_to(program: Program, site: LaunchSite, arguments: Sequence[SpecArgument]) -> list[Route]:
+    source = program.source
+    lowering = Lowering(source, site.node.start_byte)
+    shape = [source.text_of(node) if node else "0" for node in (site.grid, site.block, site.shared_bytes)]
+    configuration = lowering.parse(f"f({', '.join(shape)})")
+    call = lowering.parse(f"f({', '.join(source.text_of(node) for node in site.arguments)})")
+    if site.function is None or call is None or configuration is None:
+        raise InputError("cannot read this launch", source.path, site.line)
+    call = replace(call, template=tuple(map(lowering.template_argument, site.template_arguments)))
+    route = Route((Leg(program.function(source, site.function), site.node.start_byte, call),), configuration.parts)
+    routes = [bind_spec(each, arguments) for each in islice(_extended(program, route), MAX_ROUTES)]
+    return [each for each in routes if each.given] or routes
+
+
+def _extended(program: Program, route: Route) -> Iterator[Route]:
+    function = route.legs[0].function
+    found = False
+    for node in program.calls_to(function.name) if len(route.legs) <= MAX_CALLERS else ():
+        lowering = Lowering(program.source, node.start_byte)
+        definition = enclosing(node, "function_definition")
+        if definition is None:
+            found = True
+            yield replace(route, instance=_instance(lowering, node))
+            continue
+        caller, call = program.function(program.source, definition), lowering.expression(node)
+        if call.kind == "call" and function.accepts(call) and all(leg.function is not caller for leg in route.legs):
+            found = True
+            yield from _extended(program, replace(route, legs=(Leg(caller, node.start_byte, call), *route.legs)))
+    if not found:
+        yield route
+
+
+def _instance(lowering: Lowering, node: Node) -> Term:
+    listed = next(descendants(node.child_by_field_name("declarator") or node, "template_argument_list"), None)
+    written = [node_text(each) for each in listed.named_children] if listed else []
+    return Term("call", template=tuple(map(lowering.template_argument, written)))
+
+
+def bind_spec(route: Route, arguments: Sequence[SpecArgument]) -> Route:
+    """Starts the route at the outermost function whose parameters the spec's arguments fit."""
+    for index, leg in enumerate(route.legs if arguments else ()):
+        parameters = [each for each in leg.function.parameters if (each.type or AUTO).name != "cudaStream_t"]
+        names = [each.text for each in parameters]
+        if {argument.name for argument in arguments} <= set(names):
+            names = [argument.name for argument in arguments]
+        elif [(each.type or AUTO).is_pointer for each in parameters] != [each.value is None for each in arguments]:
+            continue
+        instance = route.legs[index - 1].call if index else route.instance
+        given = tuple(zip(names, arguments, strict=True))
+        return Route(route.legs[index:], route.shape, replace(instance, parts=()), given)
+    return route
+
+
+def stated_route(lowering: Lowering, kernel: Kernel, function: Function, shape: Spec) -> Route:
+    """For a kernel that is launched elsewhere: a made-up host function that hands on the kernel's own parameters."""
+    spec_names = shape.size_names
+
+    def term(formula: Formula) -> Term:
+        text = str(formula)
+        names = names_in(text)
+        meanings = (Term("stated", name) if name in spec_names else lowering.parse(name) or OPAQUE for name in names)
+        return Term("formula", text, tuple(meanings))
+
+    call = Term(
+        "call",
+        parts=tuple(Term("name", each.text) for each in function.parameters),
+        template=tuple(Term("name", each.name) for each in function.template if each.name),
+    )
+    grid, block = (Term("braces", parts=tuple(map(term, formulas))) for formulas in (shape.grid, shape.block))
+    shared = Term("number", number=ZERO) if shape.shared_bytes is None else term(shape.shared_bytes)
+    host = replace(function, name=kernel.name, body=NOTHING)
+    return Route((Leg(host, -1, call),), (grid, block, shared))
