@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from warpwise.compiler.toolchain import include_dirs
 from warpwise.domain.errors import CompileError
+from warpwise.domain.kernel import DeviceCode
 
 GENERATED_FILE = "<warpwise>"
 _LOCATED_ERROR = re.compile(r"^(\S.*?)\((\d+)\): (?:catastrophic )?error[^:]*: (.*)", re.MULTILINE | re.IGNORECASE)
@@ -20,7 +21,15 @@ class Resources:
     spill_bytes: int
 
 
-def first_error(log: str, path: str, kernel: str) -> CompileError:
+def first_error(log: str, code: DeviceCode, kernel: str) -> CompileError:
+    error = _locate_error(log, code.path, kernel)
+    if not code.missing_headers:
+        return error
+    remedy = f"headers not found: {', '.join(code.missing_headers)}; -I adds a folder to search"
+    return CompileError(f"{error.message} ({remedy})", error.path, error.line)
+
+
+def _locate_error(log: str, path: str, kernel: str) -> CompileError:
     match = _LOCATED_ERROR.search(log)
     if match is None:
         other = _OTHER_ERROR.search(log)

@@ -13,7 +13,9 @@ from warpwise.source.layout import line_directive
 from warpwise.source.libraries import LIBRARY_SWITCHES
 from warpwise.source.tokens import spell, tokenize
 
-_OPTIONS = ("--std=c++17", "-lineinfo", "-default-device", "--ptxas-options=-v", "--disable-warnings")
+# A hit in the driver's cache would skip ptxas, whose log gives the registers.
+_OPTIONS = ("--std=c++17", "-lineinfo", "-default-device", "--ptxas-options=-v", "--no-cache", "--disable-warnings")
+_SMALL_HEADERS = frozenset({"cfloat", "cassert", "math_constants.h", "cuda.h"})
 
 
 def compiler_version() -> str:
@@ -27,11 +29,13 @@ def compile_kernel(code: DeviceCode, kernel: str, architecture: str) -> Compiled
     """`kernel` names the function from file scope, with any template arguments. `architecture` is like `sm_90`."""
     kernel = spell(tokenize(kernel))
     includes = [f"--include-path={path}" for path in toolchain.include_dirs()]
-    options = [*_OPTIONS, _architecture_option(architecture), *includes, *precompiled_header_options()]
+    options = [*_OPTIONS, _architecture_option(architecture), *includes]
+    if not _SMALL_HEADERS.issuperset(code.headers):
+        options += precompiled_header_options()
     names = [kernel, *(f"&::{name}" for name in code.variables)]
     output = toolchain.run(_preamble(code) + _body(code, kernel), GENERATED_FILE, options, names)
     if not output.succeeded:
-        raise first_error(output.log, code.path, kernel)
+        raise first_error(output.log, code, kernel)
     symbol, *variable_symbols = output.symbols
     ptx, rows = take_table(output.ptx)
     parameter_count = len(rows) - len(code.variables)

@@ -58,10 +58,10 @@ def supported_architectures() -> list[str]:
 
 def run(text: str, name: str, options: Sequence[str], name_expressions: Sequence[str]) -> Output:
     nvrtc = _nvrtc()
-    _, program = nvrtc.nvrtcCreateProgram(text.encode(), name.encode(), 0, [], [])
+    _, program = nvrtc.nvrtcCreateProgram(text.encode(errors="replace"), name.encode(), 0, [], [])
     try:
         for expression in name_expressions:
-            nvrtc.nvrtcAddNameExpression(program, expression.encode())
+            nvrtc.nvrtcAddNameExpression(program, expression.encode(errors="replace"))
         arguments = [option.encode(errors="surrogateescape") for option in options]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(arguments), arguments)
         log = _as_text(_fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))

@@ -25,6 +25,8 @@ class DeviceCode:
     """The library headers that the text needs, such as `cuda_fp16.h`."""
     variables: tuple[str, ...] = ()
     """The qualified names of the `__constant__` and `__device__` variables that have no initialiser."""
+    missing_headers: tuple[str, ...] = ()
+    """The project's headers that were not found. They may be why the text does not compile."""
 
 
 @dataclass(frozen=True)

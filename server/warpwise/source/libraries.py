@@ -39,6 +39,7 @@ LIBRARIES = (
     Library("cfloat", ("cfloat", "float.h"), "", ("FLT_", "DBL_"), True),
     Library("cassert", ("cassert", "assert.h"), "assert", (), True),
     Library("math_constants.h", ("math_constants.h",), "", ("CUDART_",), True),
+    Library("cuda.h", ("cuda.h",), "CUdeviceptr CUtexObject CUsurfObject cuuint32_t cuuint64_t", (), True),
     Library("cuComplex.h", ("cuComplex.h", "cufft", "cublas"), "cuFloatComplex cuDoubleComplex", ("cuC", "make_cu")),
     Library(
         "cuda_fp16.h",
@@ -66,6 +67,11 @@ STANDARD_LIBRARIES = (
     Library("utility", (), "pair make_pair swap index_sequence make_index_sequence integer_sequence"),
     Library("array", (), "array"),
 )
+
+
+def is_library_header(name: str) -> bool:
+    spellings = (spelling for library in LIBRARIES for spelling in library.spellings)
+    return name.startswith(("cuda_runtime", "device_launch_parameters.h", "stdio.h", "stdlib.h", "math.h", *spellings))
 
 
 def needed_headers(included: Set[str], used: Set[str], visible_namespaces: Set[str]) -> tuple[str, ...]:

@@ -110,14 +110,8 @@ def _is_qualifiers(tokens: Sequence[Token]) -> bool:
 
 
 def _is_loop_head(tokens: Sequence[Token]) -> bool:
-    return (
-        any(
-            token.text in ("for", "while")
-            and text_at(tokens, index + 1) == "("
-            and token.text != text_at(tokens, index - 1)
-            and text_at(tokens, index - 1) != "}"
-            and after_group(tokens, index + 1) == len(tokens)
-            for index, token in enumerate(tokens)
-        )
-        and text_at(tokens, 0) != "do"
+    """Whether the tokens end with the `for (...)` of a loop whose body is yet to come."""
+    return any(
+        token.text == "for" and text_at(tokens, index + 1) == "(" and after_group(tokens, index + 1) == len(tokens)
+        for index, token in enumerate(tokens)
     )

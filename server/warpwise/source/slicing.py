@@ -7,7 +7,7 @@ from warpwise.domain.kernel import BuildFlags, DeviceCode
 from warpwise.source.declarations import Declaration, host_members
 from warpwise.source.defines import define_tokens, predefined
 from warpwise.source.layout import lay_out
-from warpwise.source.libraries import LIBRARY_SWITCHES, needed_headers
+from warpwise.source.libraries import LIBRARY_SWITCHES, is_library_header, needed_headers
 from warpwise.source.macros import Expander
 from warpwise.source.tokens import Token, spell, text_at, tokenize
 from warpwise.source.unit import Unit
@@ -36,7 +36,8 @@ def slice_kernel(
     headers = needed_headers(unit.unread_includes, reach.names, frozenset())
     path = kernel.head.names[0].path
     text = lay_out(reach.tokens(), path)
-    return DeviceCode(path, text, _defines(unit, flags, reach.macros), headers, _variables(reach.kept))
+    missing = tuple(sorted(name for name in unit.missing_includes if not is_library_header(name)))
+    return DeviceCode(path, text, _defines(unit, flags, reach.macros), headers, _variables(reach.kept), missing)
 
 
 class _Reach:

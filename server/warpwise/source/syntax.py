@@ -8,8 +8,12 @@ from tree_sitter import Language, Node, Parser
 
 from warpwise.domain.errors import InputError
 from warpwise.source.text import decode, encode
+from warpwise.source.tokens import Token, after_angles, spell, tokenize
 
 _NAMES = frozenset({"identifier", "field_identifier", "type_identifier", "operator_name", "destructor_name"})
+_SCALAR_TYPES = frozenset({
+    "bool", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "half", "uint", "ushort", "ulong",
+})  # fmt: skip
 
 
 @cache
@@ -23,20 +27,33 @@ def parse(data: bytes) -> Node:
 
 def parse_expression(text: str) -> Node:
     """Raises InputError unless the text is exactly one expression."""
-    # After `0,` nothing can be read as a cast or a declaration.
+    tokens = tokenize(text)
+    # After `0,` nothing can be read as a declaration.
     prefix = b"auto _ = (0, "
-    data = encode(text.strip())
-    root = parse(prefix + data + b"\n);")
+    data = prefix + encode(spell(_without_false_casts(tokens)))
+    root = parse(data + b");")
     pair = next(descendants(root, "comma_expression"), None)
     expression = pair.child_by_field_name("right") if pair else None
-    if (
-        root.has_error
-        or pair is None
-        or expression is None
-        or pair.end_byte < len(prefix + data.split(b"/")[0].strip())
-    ):
+    if root.has_error or expression is None or expression.byte_range != (len(prefix), len(data)):
         raise InputError(f"'{text}' is not an expression")
     return expression
+
+
+def _without_false_casts(tokens: list[Token]) -> list[Token]:
+    """Macros leave `(n) - 1` behind, which the grammar would read as a cast of `-1`."""
+    dropped: set[int] = set()
+    for index, token in enumerate(tokens[1:-2], 1):
+        is_value = token.kind == "name" and token.text not in _SCALAR_TYPES and not token.text.endswith("_t")
+        is_call = index > 1 and (tokens[index - 2].kind == "name" or _closes_template(tokens, index - 2))
+        is_enclosed = (tokens[index - 1].text, tokens[index + 1].text) == ("(", ")")
+        if is_value and is_enclosed and not is_call and tokens[index + 2].text in ("+", "-", "*", "&"):
+            dropped |= {index - 1, index + 1}
+    return [token for index, token in enumerate(tokens) if index not in dropped]
+
+
+def _closes_template(tokens: list[Token], index: int) -> bool:
+    openings = (before for before in range(index) if tokens[before].text == "<")
+    return tokens[index].text.endswith(">") and any(after_angles(tokens, each) == index + 1 for each in openings)
 
 
 def node_text(node: Node) -> str:

@@ -60,6 +60,8 @@ class Unit:
         self.macro_lines: dict[str, list[int]] = {}
         """Where in `written` each macro is defined or undefined."""
         self.unread_includes: set[str] = set()
+        self.missing_includes: set[str] = set()
+        """Those of the unread ones that were named in quotes."""
         self.problems: list[InputError] = []
         self._initial = initial_macros(flags)
         self.macros = dict(self._initial)
@@ -192,6 +194,8 @@ class Unit:
         path = self._find(operand, place.path)
         if path is None:
             self.unread_includes.add(operand[1:-1])
+            if operand.startswith('"'):
+                self.missing_includes.add(operand[1:-1])
             return
         if Path(path).resolve() in self._once:
             return

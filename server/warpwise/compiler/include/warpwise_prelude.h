@@ -2,7 +2,7 @@
 #pragma once
 
 // Linux makes int64_t a long, but these headers have already made it a long long.
-#if defined(_LIBCUDACXX_CSTDINT) || defined(_CUDA_PIPELINE_HELPERS_H_)
+#if defined(_CUDA_STD_CSTDINT) || defined(_CUDA_PIPELINE_HELPERS_H_)
 #define __WW_INT64 long long
 #else
 #define __WW_INT64 long
