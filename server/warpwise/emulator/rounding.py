@@ -91,21 +91,37 @@ def _finish(value: Doubles, residual: Doubles, *operands: Doubles) -> Inexact:
 
 
 def exact_sum(a: Doubles, b: Doubles) -> Inexact:
-    total = a + b
-    part = total - a
-    return _finish(total, (a - (total - part)) + (b - part), a, b)
+    return _finish(*_two_sum(a, b), a, b)
 
 
 def exact_product(a: Doubles, b: Doubles) -> Inexact:
+    return _finish(*_two_product(a, b), a, b)
+
+
+def _two_sum(a: Doubles, b: Doubles) -> Inexact:
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def _two_product(a: Doubles, b: Doubles) -> Inexact:
     product = a * b
     (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
-    return _finish(product, (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low, a, b)
+    return product, (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low
 
 
 def _halves(value: Doubles) -> Inexact:
     scaled = value * _SPLITTER
     high = scaled - (scaled - value)
     return high, value - high
+
+
+def nearest_fma(a: Doubles, b: Doubles, c: Doubles) -> Doubles:
+    """A third of the work of `exact_fma`, and off by one unit only within 2**-53 of a tie."""
+    product, product_residual = _two_product(a, b)
+    total, total_residual = _two_sum(product, c)
+    tail = total_residual + product_residual
+    return np.where(np.abs(tail) > 0, total + tail, total)
 
 
 def exact_fma(a: Doubles, b: Doubles, c: Doubles) -> Inexact:

@@ -1,0 +1,1 @@
+"""Runs a whole grid on real data, and finds what it does wrong."""

@@ -1,0 +1,167 @@
+"""Runs sampled blocks, and of each long loop only a few weighted trips."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from warpwise.emulator.budget import StepBudget, steps_for
+from warpwise.emulator.flow import Block
+from warpwise.emulator.instruction import Instruction
+from warpwise.emulator.machine import Machine
+from warpwise.emulator.profiling.dataflow import Dataflow, touches_memory
+from warpwise.emulator.profiling.loops import Loop
+from warpwise.emulator.profiling.weights import Trip, Weights
+from warpwise.emulator.program import Program
+from warpwise.emulator.semantics.table import steps_of
+from warpwise.emulator.threads import WARP, Lanes
+from warpwise.emulator.values import PTX_DTYPES, Array, reinterpret
+
+_SAMPLES_IF_EVEN = 1
+_SAMPLES = 4
+# A loop that data can end is jumped only once no lane has left for this many trips.
+_QUIET_TRIPS = 64
+_GOLDEN_RATIO = 0.6180339887
+
+
+class Plan:
+    """What does not change from one launch of a program to the next."""
+
+    def __init__(self, program: Program) -> None:
+        self.dataflow = Dataflow(program)
+        self.loops = {
+            block.index: Loop(block, block.latch, program, self.dataflow) for block in program.blocks if block.latch
+        }
+        copies: dict[Instruction, list[Instruction]] = {}
+        for loop in self.loops.values():
+            for test in loop.exit_tests:
+                copies.setdefault(test.comparison, []).extend(test.copies())
+        self.to_run = [
+            [
+                step
+                for instruction in block.instructions
+                if instruction in self.dataflow.steering or touches_memory(instruction)
+                for step in (*copies.get(instruction, ()), instruction)
+            ]
+            for block in program.blocks
+        ]
+        self.steps = [steps_for(instructions) for instructions in self.to_run]
+
+
+@lru_cache(maxsize=16)
+def plan_of(program: Program) -> Plan:
+    return Plan(program)
+
+
+@dataclass(frozen=True)
+class _State:
+    """A loop just after a trip."""
+
+    counters: dict[str, Array]
+    gaps: list[Array]
+    trip: Trip
+
+
+class Sampler:
+    def __init__(self, machine: Machine, weights: Weights, budget: StepBudget) -> None:
+        self._machine = machine
+        self._weights = weights
+        self._budget = budget
+        self._plan = plan_of(machine.program)
+        self._steps = steps_of(machine.program)
+        self._jitter = 0.0
+        self.runs: dict[int, Array] = {}
+        """For each block of the program, how often each sampled warp runs it."""
+        self.thread_runs: dict[int, Array] = {}
+
+    def run(self) -> None:
+        self._run_between(0, len(self._machine.program.blocks))
+
+    def _run_between(self, first: int, end: int) -> None:
+        pending = self._machine.pending
+        while (index := min((index for index in pending if first <= index < end), default=None)) is not None:
+            if loop := self._plan.loops.get(index):
+                self._run_loop(loop)
+            else:
+                self._run_block(self._machine.program.blocks[index])
+
+    def _run_block(self, block: Block) -> None:
+        machine, index = self._machine, block.index
+        self._budget.charge(machine.program, block, self._plan.steps[index], machine.threads.width)
+        machine.enter(block)
+        warps, repeats = machine.lanes.warps, self._weights.repeats
+        self.runs[index] = self.runs.get(index, 0) + (warps != 0) * repeats
+        self.thread_runs[index] = self.thread_runs.get(index, 0) + np.bitwise_count(warps) * repeats
+        self._steps.run(self._plan.to_run[index], machine)
+        machine.leave(block, machine.lanes)
+
+    def _run_trip(self, loop: Loop, lanes: Lanes, trip: Trip) -> Lanes | None:
+        """Returns the lanes that go round again."""
+        self._machine.send(loop.header, lanes)
+        with self._weights.inside(trip):
+            self._run_block(loop.header)
+            self._run_between(loop.header.index + 1, loop.latch.index)
+        return self._machine.pending.pop(loop.latch.index, None)
+
+    def _run_loop(self, loop: Loop) -> None:
+        lanes: Lanes | None = self._machine.pending.pop(loop.header.index)
+        states = [self._state(loop, Trip())]
+        quiet_trips = wait = 0
+        while lanes:
+            trip, before = Trip(), lanes.count
+            lanes = self._run_trip(loop, lanes, trip)
+            states = [*states[-2:], self._state(loop, trip)]
+            quiet_trips = quiet_trips + 1 if lanes and lanes.count == before else 0
+            wait -= 1
+            if not lanes or len(states) < 3 or wait > 0 or (loop.has_other_exits and quiet_trips < _QUIET_TRIPS):
+                continue
+            trips = self._steady_trips(loop, lanes, states)
+            if trips is None or trips.max() <= self._samples(loop, lanes, trips):
+                wait = _SAMPLES + 1
+            else:
+                lanes = self._jump(loop, lanes, trips, states)
+                states = [self._state(loop, trip)]
+
+    def _state(self, loop: Loop, trip: Trip) -> _State:
+        registers = self._machine.registers
+        counters = {name: reinterpret(registers[name], PTX_DTYPES[kind]) for name, kind in loop.counters.items()}
+        return _State(counters, [test.gap(registers) for test in loop.exit_tests], trip)
+
+    def _steady_trips(self, loop: Loop, lanes: Lanes, states: list[_State]) -> Array | None:
+        """For each lane, the coming trips in which no exit test changes. None if that cannot be told."""
+        for first, second, third in zip(*(state.counters.values() for state in states), strict=True):
+            earlier, later = second - first, third - second
+            is_even = np.isclose(earlier, later, rtol=0.01, atol=0) if later.dtype.kind == "f" else earlier == later
+            if lanes.where(~is_even):
+                return None
+        trips = np.full(1, np.inf)
+        for test, earlier, later in zip(loop.exit_tests, states[1].gaps, states[2].gaps, strict=True):
+            trips = np.minimum(trips, test.steady_trips(earlier, later))
+        return None if lanes.where(np.isinf(trips)) else np.where(lanes.mask, trips, 0)
+
+    @staticmethod
+    def _samples(loop: Loop, lanes: Lanes, trips: Array) -> int:
+        return _SAMPLES_IF_EVEN if loop.is_straight and np.ptp(lanes.pick(trips)) <= 1 else _SAMPLES
+
+    def _jump(self, loop: Loop, lanes: Lanes, trips: Array, states: list[_State]) -> Lanes | None:
+        """Stands a few trips in for all the steady ones, and leaves each lane just before its first other trip."""
+        samples = self._samples(loop, lanes, trips)
+        warp_trips = trips.reshape(-1, WARP).max(axis=1)
+        states[2].trip.novelty = trips + 1
+        self._weights.stale |= loop.stale_after_jump
+        remaining: Lanes | None = lanes
+        for sample in range(samples):
+            self._jitter = (self._jitter + _GOLDEN_RATIO) % 1
+            ahead = np.floor(warp_trips * (sample + self._jitter) / samples).repeat(WARP)
+            if remaining and (sampled := remaining.where(ahead < trips)):
+                self._advance(sampled, ahead, states)
+                self._machine.send(loop.latch, remaining.where(~sampled.mask))
+                remaining = self._run_trip(loop, sampled, Trip(warp_trips / samples, novelty=None))
+        if remaining:
+            self._advance(remaining, trips, states)
+        return remaining
+
+    def _advance(self, lanes: Lanes, trips: Array, states: list[_State]) -> None:
+        for name, now in states[2].counters.items():
+            step = now - states[1].counters[name]
+            self._machine.merge(name, now + step * trips.astype(np.int64).astype(now.dtype), lanes.mask)

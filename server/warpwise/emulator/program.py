@@ -1,0 +1,78 @@
+"""A kernel made ready to run."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from itertools import count
+
+from warpwise.domain.errors import UnsupportedError
+from warpwise.emulator.flatten import flatten
+from warpwise.emulator.flow import Block, build_blocks
+from warpwise.emulator.instruction import Instruction
+from warpwise.emulator.ptx import parse_module
+
+
+class Program:
+    def __init__(self, ptx: str, symbol: str, path: str) -> None:
+        module = parse_module(ptx, path)
+        if symbol not in module.functions:
+            raise UnsupportedError(f"the PTX has no kernel `{symbol}`", path)
+        kernel = module.functions[symbol]
+        flat = flatten(module, kernel)
+        self.path = path
+        self.parameters = kernel.parameters
+        self.max_threads = kernel.max_threads
+        self.variables = list({variable.name: variable for variable in flat.variables}.values())
+        self.register_types = flat.register_types
+        self.blocks = build_blocks(flat.body)
+        serial = count()
+        self.register_bits: dict[str, int] = defaultdict(lambda: 1 << next(serial))
+        """A bit for each register, so that a set of registers is an integer."""
+
+    def instructions(self) -> Iterator[Instruction]:
+        for block in self.blocks:
+            yield from block.instructions
+
+    @cached_property
+    def live_registers(self) -> list[int]:
+        """For each block, the registers that a thread about to enter it will still read."""
+        summaries = [self._uses_and_definitions(block) for block in self.blocks]
+        live = [used for used, _ in summaries]
+        changed = True
+        while changed:
+            changed = False
+            for block in reversed(self.blocks):
+                before = live[block.index]
+                for successor in block.successors:
+                    live[block.index] |= live[successor.index] & ~summaries[block.index][1]
+                changed |= live[block.index] != before
+        return live
+
+    @cached_property
+    def read_registers(self) -> frozenset[str]:
+        return frozenset(register for instruction in self.instructions() for register in instruction.reads())
+
+    def reaches(self, start: Block, goal: Block) -> bool:
+        seen = {start}
+        frontier = [start]
+        while frontier:
+            found = set(frontier.pop().successors) - seen
+            seen |= found
+            frontier += found
+        return goal in seen
+
+    def _uses_and_definitions(self, block: Block) -> tuple[int, int]:
+        used = self.register_bits[block.predicate] if block.predicate else 0
+        defined = 0
+        for instruction in reversed(block.instructions):
+            for register in instruction.writes():
+                defined |= self.register_bits[register]
+                used &= ~self.register_bits[register]
+            for register in instruction.reads():
+                used |= self.register_bits[register]
+        return used, defined
+
+
+@lru_cache(maxsize=16)
+def load_program(ptx: str, symbol: str, path: str) -> Program:
+    return Program(ptx, symbol, path)
