@@ -10,7 +10,7 @@ from warpwise.domain.kernel import DeviceCode
 GENERATED_FILE = "<warpwise>"
 _LOCATED_ERROR = re.compile(r"^(\S.*?)\((\d+)\): (?:catastrophic )?error[^:]*: (.*)", re.MULTILINE | re.IGNORECASE)
 _INSTANTIATION = re.compile(r" at line (\d+)(?: of (.+))?$", re.MULTILINE)
-_OTHER_ERROR = re.compile(r"(?:error|fatal)\s*: (.*)", re.IGNORECASE)
+_OTHER_ERROR = re.compile(r"^(?:\S.*?)?(?:error|fatal)\s*: (.*)", re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ def _locate_error(log: str, path: str, kernel: str) -> CompileError:
         if user and not _is_library(user) and not _is_generated(user):
             return CompileError(message, user, int(line))
     return CompileError(message, path)
+
+
+def needs_relaxed_constexpr(log: str) -> bool:
+    return "__ww_relaxed_constexpr" in log
 
 
 def read_resources(log: str, symbol: str) -> Resources:

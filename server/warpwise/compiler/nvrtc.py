@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from warpwise.compiler import toolchain
-from warpwise.compiler.log import GENERATED_FILE, first_error, read_resources
+from warpwise.compiler.log import GENERATED_FILE, first_error, needs_relaxed_constexpr, read_resources
 from warpwise.compiler.precompiled import precompiled_header_options
 from warpwise.compiler.types import as_parameter, read_variables, table_definition, take_table
 from warpwise.domain.errors import InputError
@@ -14,7 +14,7 @@ from warpwise.source.libraries import LIBRARY_SWITCHES
 from warpwise.source.tokens import spell, tokenize
 
 # A hit in the driver's cache would skip ptxas, whose log gives the registers.
-_OPTIONS = ("--std=c++17", "-lineinfo", "-default-device", "--ptxas-options=-v", "--no-cache", "--disable-warnings")
+_OPTIONS = ("--std=c++17", "-lineinfo", "-default-device", "--ptxas-options=-v", "--no-cache")
 _SMALL_HEADERS = frozenset({"cfloat", "cassert", "math_constants.h", "cuda.h"})
 
 
@@ -51,6 +51,7 @@ def compile_kernel(code: DeviceCode, kernel: str, architecture: str) -> Compiled
         local_bytes=resources.local_bytes,
         spill_bytes=resources.spill_bytes,
         variables=read_variables(ptx, code.variables, variable_symbols, rows[parameter_count:]),
+        needs_relaxed_constexpr=needs_relaxed_constexpr(output.log),
     )
 
 

@@ -10,11 +10,20 @@ from pathlib import Path
 
 from warpwise.domain.home import warpwise_home
 
+MAX_BYTES = 512 * 2**20
+"""Each set of headers has a file of its own, of 10 MB to over 100 MB."""
+
 
 def precompiled_header_options() -> list[str]:
     """None if there is nowhere to write, which only makes compiling slower."""
     folder = _folder(os.getpid())
-    return ["--pch", f"--pch-dir={folder}"] if folder and folder.is_dir() else []
+    if folder is None or not folder.is_dir():
+        return []
+    files = list(folder.iterdir())
+    if sum(file.stat().st_size for file in files) > MAX_BYTES:
+        for file in files:
+            file.unlink()
+    return ["--pch", f"--pch-dir={folder}"]
 
 
 @cache

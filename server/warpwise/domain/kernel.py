@@ -72,3 +72,5 @@ class CompiledKernel:
     local_bytes: int
     spill_bytes: int
     variables: tuple[DeviceVariable, ...] = ()
+    needs_relaxed_constexpr: bool = False
+    """It calls the likes of `std::min` or `sqrt(int)`, which nvcc refuses without `--expt-relaxed-constexpr`."""

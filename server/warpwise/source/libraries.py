@@ -1,7 +1,9 @@
 """The library headers that device code can use, and the names that show it needs them."""
 
-from collections.abc import Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
+
+from warpwise.source.tokens import Token, text_at
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,6 @@ _GROUPS = (
     "cooperative_groups this_thread_block this_grid this_cluster this_thread thread_block thread_group grid_group "
     "thread_block_tile tiled_partition coalesced_group coalesced_threads cluster_group"
 )
-_TRAITS = (
-    "conditional conditional_t enable_if enable_if_t decay decay_t integral_constant bool_constant true_type "
-    "false_type common_type common_type_t void_t underlying_type underlying_type_t declval"
-)
-_TRAIT_PREFIXES = ("is_", "remove_", "add_", "make_signed", "make_unsigned")
 
 LIBRARIES = (
     Library("cfloat", ("cfloat", "float.h"), "", ("FLT_", "DBL_"), True),
@@ -60,13 +57,30 @@ LIBRARIES = (
     Library("cub/cub.cuh", ("cub/",), "cub", ("BlockRe", "BlockScan", "BlockLoad", "BlockRadix", "WarpRe", "WarpScan")),
 )
 
-# These count only where the code also uses namespace `std`, as their names are common words.
+# The names here are common words, so they count only in the forms that `spellings_of` gives them.
 STANDARD_LIBRARIES = (
-    Library("type_traits", (), _TRAITS, _TRAIT_PREFIXES),
-    Library("limits", (), "numeric_limits"),
-    Library("utility", (), "pair make_pair swap index_sequence make_index_sequence integer_sequence"),
-    Library("array", (), "array"),
-)
+    Library(
+        "type_traits",
+        (),
+        "std::true_type std::false_type std::integral_constant std::bool_constant std::void_t std::declval",
+        ("std::is_", "std::remove_", "std::add_", "std::make_signed", "std::make_unsigned", "std::conditional",
+         "std::enable_if", "std::decay", "std::common_type", "std::underlying_type"),
+    ),
+    Library("limits", (), "std::numeric_limits"),
+    Library("utility", (), "std::pair std::make_pair std::swap", ("std::index_seq", "std::make_index", "std::integer_")),
+    Library("array", (), "std::array"),
+)  # fmt: skip
+
+
+def spellings_of(tokens: Sequence[Token], index: int) -> Iterator[str]:
+    """What the use of a name shows about the libraries that the code needs."""
+    name = tokens[index].text
+    if name.startswith("make_"):  # `make_float3` yields a `float3`, whose operators may be wanted.
+        yield name.removeprefix("make_")
+    if text_at(tokens, index - 1) == "::":
+        yield f"{text_at(tokens, index - 2)}::{name}"
+    elif text_at(tokens, index + 1) == "<":
+        yield f"{name}<"
 
 
 def is_library_header(name: str) -> bool:
@@ -83,8 +97,9 @@ def needed_headers(included: Set[str], used: Set[str], visible_namespaces: Set[s
         if library.is_needed(used)
         and ((library.comes_with_others and has_unknown) or any(n.startswith(library.spellings) for n in included))
     ]
-    if "std" in used or "std" in visible_namespaces:
-        headers += [library.header for library in STANDARD_LIBRARIES if library.is_needed(used)]
-    if "cuda" in used or "cuda" in visible_namespaces:
+    if "std" in visible_namespaces:
+        used = used | {f"std::{name[:-1]}" for name in used if name.endswith("<")}
+    headers += [library.header for library in STANDARD_LIBRARIES if library.is_needed(used)]
+    if "cuda" in visible_namespaces or any(name.startswith("cuda::") for name in used):
         headers += sorted(name for name in included if name.startswith("cuda/"))
     return tuple(headers)

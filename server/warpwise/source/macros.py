@@ -7,7 +7,7 @@ from typing import TypeAlias
 from warpwise.domain.errors import InputError
 from warpwise.source.tokens import Token, after_group, spell, text_at, tokenize
 
-MAX_EXPANDED_TOKENS = 500_000
+MAX_EXPANDED_TOKENS = 200_000
 MAX_NESTING = 100
 
 _Marked: TypeAlias = tuple[Token, frozenset[str]]

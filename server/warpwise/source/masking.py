@@ -73,15 +73,15 @@ def _follows_captures(tokens: Sequence[Token], index: int) -> bool:
 
 
 def _mask_braced_dimensions(data: bytearray, tokens: Sequence[Token], index: int) -> None:
-    while text_at(tokens, index) not in (">>>", ";", ""):
-        token = tokens[index]
-        if token.text in ("(", "{"):
-            end = after_group(tokens, index)
-            if token.text == "{" and tokens[end - 1].text == "}":
-                data[token.start], data[tokens[end - 1].start] = b"()"
-            index = end
-        else:
-            index += 1
+    braces = []
+    while text_at(tokens, index) not in (">>>", ";", "__global__", ""):
+        end = after_group(tokens, index) if tokens[index].text in ("(", "{") else index + 1
+        if tokens[index].text == "{":
+            braces.append((tokens[index].start, tokens[end - 1].start))
+        index = end
+    if text_at(tokens, index) == ">>>":
+        for opening, closing in braces:
+            data[opening], data[closing] = b"()"
 
 
 def _mask_macro(data: bytearray, written: Sequence[Token], expansion: Sequence[Token]) -> None:

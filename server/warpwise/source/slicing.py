@@ -7,7 +7,7 @@ from warpwise.domain.kernel import BuildFlags, DeviceCode
 from warpwise.source.declarations import Declaration, host_members
 from warpwise.source.defines import define_tokens, predefined
 from warpwise.source.layout import lay_out
-from warpwise.source.libraries import LIBRARY_SWITCHES, is_library_header, needed_headers
+from warpwise.source.libraries import LIBRARY_SWITCHES, is_library_header, needed_headers, spellings_of
 from warpwise.source.macros import Expander
 from warpwise.source.tokens import Token, spell, text_at, tokenize
 from warpwise.source.unit import Unit
@@ -33,7 +33,6 @@ def slice_kernel(
         if _is_known_namespace(unit, directive, reach, headers):
             reach.keep(directive)
     reach.close()
-    headers = needed_headers(unit.unread_includes, reach.names, frozenset())
     path = kernel.head.names[0].path
     text = lay_out(reach.tokens(), path)
     missing = tuple(sorted(name for name in unit.missing_includes if not is_library_header(name)))
@@ -116,8 +115,7 @@ class _Reach:
     def _note_names(self, tokens: Sequence[Token]) -> None:
         for index, token in enumerate(tokens):
             if token.kind == "name" and text_at(tokens, index - 1) not in (".", "->"):
-                # `make_float3` yields a `float3`, whose operators may be wanted.
-                self._pending += [token.text, token.text.removeprefix("make_")]
+                self._pending += [token.text, *spellings_of(tokens, index)]
 
 
 def _wanted_by(unit: Unit, declaration: Declaration) -> list[str]:

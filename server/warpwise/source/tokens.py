@@ -73,7 +73,17 @@ def tokenize(text: str) -> list[Token]:
 
 def spell(tokens: Iterable[Token]) -> str:
     """The tokens as one line of text."""
-    return "".join(" " * token.spaced + token.text for token in tokens).lstrip()
+    parts: list[str] = []
+    for token in tokens:
+        if parts and (token.spaced or _would_join(parts[-1], token.text)):
+            parts.append(" ")
+        parts.append(token.text)
+    return "".join(parts)
+
+
+def _would_join(left: str, right: str) -> bool:
+    match = _TOKEN.match(encode(left + right))
+    return match is not None and match.end() > len(encode(left))
 
 
 def text_at(tokens: Sequence[Token], index: int) -> str:

@@ -7,9 +7,9 @@
 #else
 #define __WW_INT64 long
 #endif
-#define __WW_INTEGERS(bits, type)                                                           \
-    typedef signed type int##bits##_t, int_least##bits##_t;                                 \
-    typedef unsigned type uint##bits##_t, uint_least##bits##_t;                             \
+#define __WW_INTEGERS(bits, type) \
+    typedef signed type int##bits##_t, int_least##bits##_t; \
+    typedef unsigned type uint##bits##_t, uint_least##bits##_t; \
     namespace std { using ::int##bits##_t, ::uint##bits##_t; }
 __WW_INTEGERS(8, char)
 __WW_INTEGERS(16, short)
@@ -66,10 +66,10 @@ typedef unsigned short ushort;
 #define INT64_C(value) value##L
 #define UINT64_C(value) value##UL
 
-#define INFINITY (__builtin_huge_valf())
-#define HUGE_VALF (__builtin_huge_valf())
-#define HUGE_VAL (__builtin_huge_val())
-#define NAN (__builtin_nanf(""))
+#define INFINITY (__builtin_bit_cast(float, 0x7f800000))
+#define HUGE_VALF INFINITY
+#define HUGE_VAL ((double)INFINITY)
+#define NAN (__builtin_bit_cast(float, 0x7fc00000))
 #define M_E 2.7182818284590452354
 #define M_LOG2E 1.4426950408889634074
 #define M_LOG10E 0.43429448190325182765
@@ -84,6 +84,9 @@ typedef unsigned short ushort;
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
 
+// nvcc allows what is marked with this only under --expt-relaxed-constexpr. The warning tells log.py of a use.
+#define __WW_RELAXED [[deprecated("__ww_relaxed_constexpr")]] __device__
+
 // <cmath> takes integers and mixed arguments, and computes them in double.
 template <class> struct __ww_number {};
 #define __WW_NUMBER(type, ...) template <> struct __ww_number<type> { typedef double real, __VA_ARGS__; };
@@ -93,13 +96,13 @@ __WW_NUMBER(unsigned short, integer) __WW_NUMBER(int, integer) __WW_NUMBER(unsig
 __WW_NUMBER(long, integer) __WW_NUMBER(unsigned long, integer) __WW_NUMBER(long long, integer)
 __WW_NUMBER(unsigned long long, integer)
 
-#define __WW_UNARY(name)                                                                    \
-    template <class T, class = typename __ww_number<T>::integer>                            \
-    __device__ inline auto name(T x) { return name((double)x); }                                  \
+#define __WW_UNARY(name) \
+    template <class T, class = typename __ww_number<T>::integer> \
+    __WW_RELAXED inline auto name(T x) { return name((double)x); } \
     namespace std { using ::name, ::name##f; }
-#define __WW_BINARY(name)                                                                   \
-    template <class T, class U, class = typename __ww_number<T>::real>                      \
-    __device__ inline typename __ww_number<U>::real name(T x, U y) { return name((double)x, (double)y); } \
+#define __WW_BINARY(name) \
+    template <class T, class U, class = typename __ww_number<T>::real> \
+    __WW_RELAXED inline typename __ww_number<U>::real name(T x, U y) { return name((double)x, (double)y); } \
     namespace std { using ::name, ::name##f; }
 __WW_UNARY(sqrt) __WW_UNARY(cbrt) __WW_UNARY(exp) __WW_UNARY(exp2) __WW_UNARY(expm1) __WW_UNARY(log)
 __WW_UNARY(log2) __WW_UNARY(log10) __WW_UNARY(log1p) __WW_UNARY(logb) __WW_UNARY(sin) __WW_UNARY(cos)
@@ -108,18 +111,27 @@ __WW_UNARY(tanh) __WW_UNARY(asinh) __WW_UNARY(acosh) __WW_UNARY(atanh) __WW_UNAR
 __WW_UNARY(lgamma) __WW_UNARY(tgamma) __WW_UNARY(fabs) __WW_UNARY(floor) __WW_UNARY(ceil) __WW_UNARY(trunc)
 __WW_UNARY(round) __WW_UNARY(rint) __WW_UNARY(nearbyint) __WW_UNARY(lround) __WW_UNARY(llround) __WW_UNARY(lrint)
 __WW_UNARY(llrint)
-__WW_BINARY(pow) __WW_BINARY(atan2) __WW_BINARY(fmod) __WW_BINARY(fmin) __WW_BINARY(fmax) __WW_BINARY(fdim)
+__WW_BINARY(atan2) __WW_BINARY(fmod) __WW_BINARY(fmin) __WW_BINARY(fmax) __WW_BINARY(fdim)
 __WW_BINARY(hypot) __WW_BINARY(copysign) __WW_BINARY(remainder) __WW_BINARY(nextafter)
 template <class T, class U, class V, class = typename __ww_number<T>::real, class = typename __ww_number<U>::real>
-__device__ inline typename __ww_number<V>::real fma(T x, U y, V z) { return fma((double)x, (double)y, (double)z); }
+__WW_RELAXED inline typename __ww_number<V>::real fma(T x, U y, V z) { return fma((double)x, (double)y, (double)z); }
+
+// NVRTC multiplies out an integer power in the base's type, where nvcc calls the double function.
+// An overload cannot be taken away, so the name is moved.
+__device__ inline float __ww_pow(float x, float y) { return powf(x, y); }
+__device__ inline double __ww_pow(double x, double y) { return pow(x, y); }
+template <class T, class U, class = typename __ww_number<T>::real>
+__device__ inline typename __ww_number<U>::real __ww_pow(T x, U y) { return pow((double)x, (double)y); }
+#define pow __ww_pow
 
 namespace std {
+using ::pow, ::powf;
 using ::size_t, ::ptrdiff_t, ::intptr_t, ::uintptr_t, ::printf, ::memcpy, ::memset, ::malloc, ::free;
 using ::abs, ::labs, ::llabs, ::fma, ::fmaf, ::frexp, ::ldexp, ::modf, ::scalbn, ::ilogb;
 using ::isnan, ::isinf, ::isfinite, ::signbit;
-template <class T> __device__ constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
-template <class T> __device__ constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
-template <class T> __device__ constexpr const T& clamp(const T& x, const T& low, const T& high) {
+template <class T> __WW_RELAXED constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
+template <class T> __WW_RELAXED constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
+template <class T> __WW_RELAXED constexpr const T& clamp(const T& x, const T& low, const T& high) {
     return x < low ? low : high < x ? high : x;
 }
 }
