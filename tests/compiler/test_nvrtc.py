@@ -120,6 +120,9 @@ template <class T> struct Wide { using type = T; }; template <> struct Wide<int>
 template <class T> constexpr T zero = T(0); struct B : Wide<int>, A {}; static const int table[] = {1, 2};
 union U { int i; float f; }; using Alias = U; struct __align__(16) Q { int q; };
 __global__ void k(PA a, Fn, B* b, Alias u, Q) { Wide<int>::type w = TWO; a->x = w + zero<int> + table[1] + u.i; }""",
+    "tagged types": """typedef struct node_t { int x; } Node; typedef enum kind_t { LEAF = 3 } Kind;
+static struct { Unknown u; } host_only; template <class T> struct Box { T v; void show() { std::cout << v; } };
+__global__ void k(Node* a, Box<int> b) { static int s; a->x = LEAF + b.v + s; }""",
     "namespaces": """namespace unused { void f(); } using namespace unused; using namespace std; using std::vector;
 namespace { namespace in { __device__ int g() { return 1; } } } namespace alias = in; using alias::g;
 __global__ void k(int* a) { *a = g() + max(1, *a); }""",
@@ -207,6 +210,8 @@ def test_lines_keep_their_numbers_in_errors_and_ptx(tmp_path):
         ("template <int N> __global__ void k() {}", "k<M>", 'cannot compile k<M>: identifier "M" is undefined'),
         ("__global__ void k(int* a) { __shared__ int s[99999]; s[*a] = 1; *a = s[1]; }", "k", "too much shared"),
         ('#include "gone.h"\n__global__ void k(Real* a) { *a = 1; }', "k", "a.cu:2: .*not found: gone.h"),
+        ("__global__ void k(Node* a) {}", "k", '"Node" is undefined'),
+        ('constexpr int T = 3;\nstatic_assert(T % 2 == 0, "odd");\n__global__ void k() { T; }', "k", "a.cu:2: .*odd"),
         ("__device__ int f();\n__global__ void k(int* a) { *a = f(); }", "k", "Unresolved extern function"),
     ],
 )

@@ -34,7 +34,10 @@ def _locate_error(log: str, path: str, kernel: str) -> CompileError:
     if match is None:
         other = _OTHER_ERROR.search(log)
         return CompileError(other[1] if other else log.strip(), path)
-    file, line, message = match.groups()
+    file, line = match[1], match[2]
+    # For an unknown type in a signature, only the third message on the line names the cause.
+    messages = [text for *place, text in _LOCATED_ERROR.findall(log) if place == [file, line]]
+    message = "; ".join(list(dict.fromkeys(messages))[:3])
     if _is_generated(file):
         return CompileError(f"cannot compile {kernel}: {message}", path)
     if not _is_library(file):

@@ -8,6 +8,7 @@ from warpwise.source.heads import Head, opens_parameters, outer_tokens, read_hea
 from warpwise.source.tokens import Token, after_group, text_at
 
 _MAX_HEAD_TOKENS = 2000
+_KERNEL_SPECIFIERS = frozenset({"static", "inline", "extern", '"C"', "void", "__forceinline__", "__noinline__"})
 
 
 @dataclass(eq=False)
@@ -85,13 +86,20 @@ def _kernel_starts(tokens: Sequence[Token]) -> list[int]:
         while start > 0 and tokens[start - 1].text not in (";", "{", "}", "__global__"):
             start -= 1
         words = [token.text for token in tokens[start:index]]
-        if "template" in words:
-            start += words.index("template")
-        elif "=" in words or words.count("(") != words.count(")"):
-            start = index
+        start += words.index("template") if "template" in words else _leftovers(tokens[start : index + 1])
         if "friend" not in words and text_at(tokens, index + 1) != "friend":
             starts.append(start)
     return starts
+
+
+def _leftovers(tokens: Sequence[Token]) -> int:
+    """How many of the tokens that end with `__global__` are the remains of something unfinished above it."""
+    strays = [
+        index
+        for index in outer_tokens(tokens)
+        if tokens[index].line != tokens[-1].line and tokens[index].text not in _KERNEL_SPECIFIERS
+    ]
+    return next(index for index, token in enumerate(tokens) if token.line == tokens[-1].line) if strays else 0
 
 
 def _scope_at(tokens: Sequence[Token], start: int) -> Scope | None:

@@ -131,7 +131,7 @@ def _read_declarators(head: Head, tokens: Sequence[Token], outer: list[int]) -> 
         elif text in ("=", "{", "("):
             is_initialised = True
         elif text in CLASS_KEYS:
-            is_type_name = True
+            name, is_type_name = None, True
         elif text in ("const", "*"):
             is_const = text == "const"
         elif _is_own_name(token) and not (is_type_name and name and ":" in head.words):

@@ -32,6 +32,8 @@ def slice_kernel(
     for directive in directives:
         if _is_known_namespace(unit, directive, reach, headers):
             reach.keep(directive)
+    for assertion in _checkable_assertions(unit, declarations, reach.kept):
+        reach.keep(assertion)
     reach.close()
     path = kernel.head.names[0].path
     text = lay_out(reach.tokens(), path)
@@ -157,6 +159,19 @@ def _belongs_with(unit: Unit, other: Declaration, kernel: Declaration) -> bool:
     if unit.expanded[other.end - 1].text == ";":
         return are_templates or bool(kernel.head.qualifiers)
     return are_templates and (other.head.is_specialisation or kernel.head.is_specialisation)
+
+
+def _checkable_assertions(unit: Unit, declarations: Sequence[Declaration], kept: Set[Declaration]) -> list[Declaration]:
+    """A `static_assert` on what the kernel reaches may be all that forbids another tile size."""
+    known = {"static_assert", "sizeof", "int", "float", "double"}
+    known |= {name.text for each in kept for name in each.head.names}
+    return [
+        each
+        for each in declarations
+        if unit.expanded[each.start].text == "static_assert"
+        and not each.problem
+        and all(token.text in known for token in unit.expanded[each.start : each.end] if token.kind == "name")
+    ]
 
 
 def _is_known_namespace(unit: Unit, directive: Declaration, reach: _Reach, headers: Sequence[str]) -> bool:
