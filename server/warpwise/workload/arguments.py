@@ -7,11 +7,11 @@ from warpwise.domain.errors import InputError, UnsupportedError
 from warpwise.domain.kernel import DeviceVariable, ParameterType
 from warpwise.domain.launch import FLOAT_TYPES, TYPE_BYTES, Argument, Buffer, Fill, Scalar, Size, Struct, ValueType
 from warpwise.workload.arithmetic import narrow
-from warpwise.workload.arrival import Passed
+from warpwise.workload.arrival import Passed, guessed_float
 from warpwise.workload.c_types import TypeName
 from warpwise.workload.spec import Spec
 from warpwise.workload.state import State
-from warpwise.workload.values import ARGUMENT, Memory, Number, Pointer, Root, Value
+from warpwise.workload.values import ARGUMENT, UNKNOWN, Memory, Number, Pointer, Root, Value
 
 GUESSED_INTEGERS = 16
 _HANDLES = ("cudaTextureObject_t", "cudaSurfaceObject_t")
@@ -91,14 +91,16 @@ class Arguments:
         return Struct(passed.name, parameter.size_bytes, members)
 
     def _scalar(self, name: str, type: ValueType, value: Value) -> Scalar:
+        if value == UNKNOWN:
+            return Scalar(name, type, guessed_float(name) if type in FLOAT_TYPES else 1, guessed=True)
         known = number(value, f"argument `{name}`")
         if known.copy_of and known.copy_of.home == ARGUMENT:
             name = known.copy_of.name
         stated = None if self.is_bound else self.spec.argument(name)
-        if stated is None or stated.value is None or name in self.size:
+        if stated is None or stated.value is None or known.copy_of in self.varying:
             return Scalar(name, type, narrow(known.value, type), any(root in self.assumed for root in known.roots))
         wanted = narrow(stated.value_at(self.size), type)
-        if type not in FLOAT_TYPES and wanted != known.value and known.copy_of is None:
+        if type not in FLOAT_TYPES and wanted != known.value:
             raise InputError(
                 f"the spec makes `{name}` {wanted}, but the host code makes it {known.value}; "
                 "put the variables that it is computed from in `sizes`"

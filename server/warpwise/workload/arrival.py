@@ -1,7 +1,7 @@
 """Following a route through the host code to its launch."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -11,14 +11,16 @@ from warpwise.source.tokens import spell, tokenize
 from warpwise.workload import formula
 from warpwise.workload.arithmetic import convert, truth
 from warpwise.workload.c_types import AUTO, DIM3, SPELLING, TypeName
+from warpwise.workload.calls import Calls
 from warpwise.workload.routes import Route
 from warpwise.workload.spec import SpecArgument
-from warpwise.workload.statements import Jump, Statements
+from warpwise.workload.statements import Jump
 from warpwise.workload.terms import Function, TemplateParameter, Term
 from warpwise.workload.values import (
     ARGUMENT,
     NO_ROOTS,
     STATED,
+    UNKNOWN,
     Cell,
     Memory,
     Number,
@@ -31,6 +33,8 @@ from warpwise.workload.values import (
 )
 
 Purpose: TypeAlias = Literal["grid", "block", "shared", "template", "integer", "float", "offset", "allocation"]
+MAX_NAMED_MEMBERS = 32
+"""In a larger struct, unknown array elements are data and get no names."""
 ASSUMED_TYPE = TypeName("float")
 
 
@@ -58,6 +62,10 @@ class Arrival:
     wishes: Mapping[Root, int | float]
     """The values at which such conditions would hold."""
     counters: Roots
+    divisors: Set[Root]
+    margins: Set[Root]
+    equal: Mapping[Root, Root]
+    """Pairs that the host refuses to go on with unless they are equal."""
     copies: Mapping[str, Root]
     earlier: Mapping[Root, int | float]
     open_types: Mapping[str, TypeName]
@@ -85,12 +93,13 @@ def guessed_float(name: str) -> float:
     return (17 + zlib.crc32(name.encode(errors="replace")) % 43) / 64
 
 
-class Journey(Statements):
+class Journey(Calls):
     def follow(self, route: Route, kernel: Function) -> Arrival:
         self._obstacles: list[Roots] = []
         self._wishes: dict[Root, int | float] = {}
         self._counters: set[Root] = set()
         self._open_types: dict[str, TypeName] = {}
+        self._equal: dict[Root, Root] = {}
         self._start(route)
         for leg, following in zip(route.legs, (*route.legs[1:], None), strict=True):
             self._seek(leg.function.body, leg.at_byte)
@@ -101,7 +110,8 @@ class Journey(Statements):
         template, arguments = self._launch(kernel, route.legs[-1].call)
         return Arrival(
             grid, block, shared_bytes, template, arguments, tuple(self._obstacles), self._wishes,
-            frozenset(self._counters), self.copies, self.earlier, self._open_types,
+            frozenset(self._counters), self.divisors, self.margins, self._equal,
+            self.copies, self.earlier, self._open_types,
         )  # fmt: skip
 
     def _start(self, route: Route) -> None:
@@ -122,9 +132,11 @@ class Journey(Statements):
                 if template.default:
                     self.initialize(cell, template.default)
         for parameter in function.parameters:
-            self.define(Term("declare", parameter.text, parameter.parts, _by_value(parameter.type or AUTO)))
+            cell = self.declare(parameter.text, parameter.type or AUTO)
             if parameter.text in given:
-                self.store(self.variable(parameter.text), self._given(given[parameter.text]))
+                self.store(cell, self._given(given[parameter.text]))
+            elif parameter.parts:
+                self.initialize(cell, parameter.parts[0])
 
     def _open_type(self, name: str, default: TypeName | None = None) -> TypeName:
         self._open_types[name] = self.resolve(self.bindings.types.get(name) or default or ASSUMED_TYPE)
@@ -170,10 +182,22 @@ class Journey(Statements):
                 return
             if part.kind == "declare" and any(each.kind == "call" for each in part.walk()):
                 return  # The call that we are after is in this initialiser.
+            self._note_equality(part)
             try:
                 self.run(part)
             except Jump as jump:
                 self._obstacles += [jump.steers] if jump.steers else []
+
+    def _note_equality(self, term: Term) -> None:
+        """`if (a != b) return;` or `assert(a == b)`."""
+        test = term.parts[0] if term.parts else term
+        if test.kind != "binary" or not all(part.is_place for part in test.parts):
+            return
+        refuses = term.kind == "if" and test.text == "!=" and term.parts[1].leaves_function
+        if refuses or (term.text, test.text) == ("assert", "=="):
+            left, right = (getattr(self.evaluate(part), "copy_of", None) for part in test.parts)
+            if left and right and left != right:
+                self._equal[right] = left
 
     def _seek_in_loop(self, term: Term, at_byte: int) -> None:
         start, test, _, body = term.parts
@@ -228,12 +252,17 @@ class Journey(Statements):
 
     def _settled(self, name: str, type: TypeName, value: Value) -> Value:
         """What is still wholly unknown at the launch is named after its place there."""
-        if isinstance(value, Pointer):
+        if isinstance(value, Pointer) and not type.scalar:
             value.memory.name = value.memory.name or name
-        elif isinstance(value, Unknown) and not value.problem:
-            if not value.needs or (type.scalar in FLOAT_TYPES and any(root.type is None for root in value.needs)):
-                return self.free(Root(value.copy_of.name if value.copy_of else name, "<launch>", type.scalar))
-        return value
+            return value
+        if not isinstance(value, Number | Unknown):
+            value = UNKNOWN if type.scalar else value
+        if not isinstance(value, Unknown) or value.problem:
+            return value
+        is_untyped_float = type.scalar in FLOAT_TYPES and any(root.type is None for root in value.needs)
+        if value.needs and not is_untyped_float:
+            return value
+        return self.free(Root(value.copy_of.name if value.copy_of else name, "<launch>", type.scalar))
 
     def _launch(
         self, kernel: Function, call: Term
@@ -270,7 +299,10 @@ class Journey(Statements):
             for key in path:
                 cell = self.member(cell, key)
             label = name + "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
-            leaves.append((offset, label, leaf_type, self._leaf(label, leaf_type, self.read(cell))))
+            held = self.read(cell)
+            is_table_entry = len(layout.leaves) > MAX_NAMED_MEMBERS and label.endswith("]") and leaf_type.scalar
+            is_data = is_table_entry and isinstance(held, Unknown)
+            leaves.append((offset, label, leaf_type, UNKNOWN if is_data else self._leaf(label, leaf_type, held)))
         return Passed(name, type, tuple(leaves), layout.size)
 
     def _leaf(self, name: str, type: TypeName, value: Value) -> Value:
@@ -278,10 +310,6 @@ class Journey(Statements):
             known_as = value.copy_of.name if isinstance(value, Unknown) and value.copy_of else name
             return Pointer(Memory(known_as), AUTO)
         return self._settled(name, type, value)
-
-
-def _by_value(type: TypeName) -> TypeName:
-    return TypeName(type.name, type.pointers)
 
 
 def _substituted(type: TypeName, types: Mapping[str, TypeName]) -> TypeName:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from tree_sitter import Node
+
 from warpwise.domain.launch import FLOAT_TYPES
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel
@@ -14,6 +16,8 @@ from warpwise.workload.arrival import Arrival, Purpose, guessed_float
 from warpwise.workload.values import NO_ROOTS, Number, Root, Roots
 
 SHARED_BYTES = 16384
+WIDEST_ELEMENT_BYTES = 16
+MINOR_EXTENT = 64
 _BY_WORD: Mapping[int, str] = {
     0: "offset start begin first idx index id i j mode type flag flags device dir direction shift",
     1: "pad padding dilation",
@@ -23,11 +27,16 @@ _BY_WORD: Mapping[int, str] = {
     1234: "seed",
 }
 _HINTS = {word: value for value, words in _BY_WORD.items() for word in words.split()}
+_COUNT_WORDS = frozenset({"n", "num", "count", "size", "len", "length", "numel", "nnz", "total"})
 _BLOCK_WORDS = frozenset({"block", "thread", "threads", "nthreads", "blocksize", "tpb", "warps"})
 
 
 def words_of(name: str) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+
+
+def is_pitch(root: Root) -> bool:
+    return "pitch" in words_of(root.name)
 
 
 @dataclass(frozen=True)
@@ -62,15 +71,25 @@ class KernelFacts:
         return "".join(axis for axis in "xyz" if axis in used or axis == "x")
 
     @cached_property
-    def is_quadratic(self) -> bool:
-        """A parameter scales an index, or bounds a loop that every thread runs whole."""
-        parameters = {parameter.name for parameter in self.kernel.parameters}
-        spots = [each for each in descendants(self.kernel.body, "binary_expression") if each.children[1].type == "*"]
+    def factors(self) -> set[str]:
+        """The names that something is multiplied by, as the width of a row is."""
+        products = (each for each in descendants(self.kernel.body, "binary_expression") if each.children[1].type == "*")
+        return {_bare(operand) for product in products for operand in product.named_children}
+
+    @cached_property
+    def loop_bounds(self) -> set[str]:
+        """The names that bound a loop which is not shared out over the grid."""
+        bounds = set()
         for loop in descendants(self.kernel.body, "for_statement"):
             step, test = loop.child_by_field_name("update"), loop.child_by_field_name("condition")
-            spots += [test] if step and test and step.type == "update_expression" else []
-        integers = {each.name for each in self.kernel.parameters if "int" in each.type_text or "size" in each.type_text}
-        return any(node_text(child) in parameters & integers for spot in spots for child in spot.named_children)
+            if step and test and (step.type == "update_expression" or "blockDim" in node_text(step)):
+                bounds |= set() if "gridDim" in node_text(step) else {_bare(each) for each in test.named_children}
+        return bounds
+
+
+def _bare(operand: Node) -> str:
+    """Without a cast."""
+    return node_text(operand.child_by_field_name("value") or operand)
 
 
 class Roles:
@@ -104,6 +123,11 @@ class Roles:
             return self.is_exactly(root, "block") and bool(words_of(root.name) & _BLOCK_WORDS)
         return self.is_exactly(root, "block") or not self.feeds(root, "integer", "allocation")
 
+    def parameters(self, root: Root) -> set[str]:
+        """The kernel's parameters that it reaches."""
+        leaves = (leaf for argument in self.arrival.arguments for leaf in argument.leaves)
+        return {name for _, name, _, value in leaves if isinstance(value, Number) and root in value.roots}
+
     def axis(self, root: Root, of: Purpose) -> str | None:
         extents = self.arrival.grid if of == "grid" else self.arrival.block
         copies = (getattr(extent, "copy_of", None) for extent in extents)
@@ -116,11 +140,26 @@ class Defaults:
         self._block_axes = facts.axes("threadIdx")
         self.block_side = (256, 16, 8)[len(self._block_axes) - 1]
         self._settled = {root: value for root in self._assumed if (value := self._by_meaning(root)) is not None}
-        counts = [root for root in self._assumed if root not in self._settled and not roles.shapes_block(root)]
-        extents = sum(not self._is_block_count(root) for root in counts)
-        dimensions = max(extents, len(facts.axes("blockIdx")), 1 + facts.is_quadratic)
-        self.extent = 1 << (22, 12, 10, 8, 6, 5, 4)[min(dimensions, 7) - 1]
-        """About 2^22 to 2^32 items of work, however many dimensions share them."""
+        self.extent = self._extent([root for root in self._assumed if root not in self._settled])
+
+    def _extent(self, roots: list[Root]) -> int:
+        """Millions of items, however many dimensions share them. The caller shrinks it if the grid is too large."""
+        roles, facts = self._roles, self._facts
+        roots = [root for root in roots if not roles.shapes_block(root) and not is_pitch(root)]
+        counts = [root for root in roots if self._is_block_count(root)]
+        roots = [root for root in roots if root not in counts]
+        inner = [root for root in roots if roles.parameters(root) & (facts.factors | facts.loop_bounds)]
+        dimensions = sum(root in inner or roles.feeds(root, "grid", "allocation") for root in roots)
+        if counts or not any(roles.feeds(root, "grid") for root in roots):
+            dimensions = max(dimensions, len(facts.axes("blockIdx")), len(inner) + bool(counts))
+        if dimensions <= 1 and inner:
+            if not roles.feeds(inner[0], "allocation"):
+                return 1 << 12
+            return 1 << (14 if roles.parameters(inner[0]) & facts.loop_bounds else 22)
+        is_volume = any(words_of(root.name) & {"z", "nz", "depth"} for root in roots)
+        if dimensions == 3 and len(facts.axes("blockIdx")) == 2 and not is_volume:
+            return 1 << 10  # As in a matrix product, where the third dimension takes no memory of its own.
+        return 1 << (22, 22, 12, 8, 6, 5, 4)[min(dimensions, 6)]
 
     def values(self, extent: int, block_side: int) -> dict[Root, int | float]:
         values = dict(self._settled)
@@ -132,9 +171,20 @@ class Defaults:
             elif self._is_block_count(root):
                 used = (self._roles.axis(root, "grid") or "x") in self._facts.axes("blockIdx")
                 values[root] = max(extent // block_side, 1) if used else 1
+            elif self._roles.is_exactly(root, "block"):
+                values[root] = min(extent, block_side)
+            elif is_pitch(root):
+                values[root] = extent * WIDEST_ELEMENT_BYTES
             else:
-                values[root] = extent
+                values[root] = min(extent, MINOR_EXTENT) if self._is_minor(root) else extent
         return values
+
+    def _is_minor(self, root: Root) -> bool:
+        """Beside millions of items, a number that neither its use nor its name shows to count them."""
+        roles = self._roles
+        if self.extent < 1 << 22 or roles.feeds(root, "grid", "allocation") or words_of(root.name) & _COUNT_WORDS:
+            return False
+        return any(roles.feeds(other, "grid") and not self._is_block_count(other) for other in self._assumed)
 
     def _is_block_count(self, root: Root) -> bool:
         return self._roles.is_exactly(root, "grid") and (
@@ -147,10 +197,12 @@ class Defaults:
             return roles.arrival.earlier[root]
         if root.type in FLOAT_TYPES:
             return guessed_float(root.name)
-        if root.type == "bool":
+        if root.type in ("bool", "int8", "uint8"):
             return 1
         if roles.feeds(root, "block") or roles.is_exactly(root, "grid"):
             return None
+        if roles.feeds(root, "grid") and root in roles.arrival.divisors & roles.arrival.margins:
+            return 1  # It takes part in the size of a tile, as a halo does.
         if roles.is_exactly(root, "shared"):
             return SHARED_BYTES
         if roles.feeds(root, "offset") and not roles.feeds(root, "integer", "grid"):
@@ -159,4 +211,4 @@ class Defaults:
         if is_window and words & {"stride", "kernel"}:
             return 1 if "stride" in words else 3
         hint = min((_HINTS[word] for word in words if word in _HINTS), default=None)
-        return None if hint == 0 and words & {"n", "num", "count", "size"} else hint
+        return None if hint == 0 and words & _COUNT_WORDS else hint

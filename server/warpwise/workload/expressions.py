@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 
+from warpwise.domain.launch import FLOAT_TYPES
 from warpwise.workload import formula
 from warpwise.workload.arithmetic import binary, common_type, convert, truth, unary
 from warpwise.workload.c_types import AUTO, TypeName
@@ -152,15 +153,14 @@ class Expressions(State):
         if isinstance(left, Pointer) and op in ("+", "-") and isinstance(right, Number | Unknown):
             if isinstance(right, Number) and right.value == 0:
                 return left
-            stride = self.cast_offset(self.size_of(left.pointee))
-            return left._replace(
-                offset_bytes=binary(op, left.offset_bytes, binary("*", self.cast_offset(right), stride))
-            )
-        return binary(op, left, right)
-
-    @staticmethod
-    def cast_offset(value: Number | Unknown) -> Number | Unknown:
-        return convert(value, "int64") if isinstance(value, Number) else value
+            stride = _signed(self.size_of(left.pointee))
+            return left._replace(offset_bytes=binary(op, left.offset_bytes, binary("*", _signed(right), stride)))
+        result = binary(op, left, right)
+        if op in ("/", "%") and isinstance(right, Number) and getattr(result, "type", None) not in FLOAT_TYPES:
+            self.divisors |= right.roots
+        if op == "-" and isinstance(left, Number) and isinstance(right, Number):
+            self.margins |= right.roots if all(root.constant is not None for root in left.roots) else NO_ROOTS
+        return result
 
     def _assign(self, term: Term) -> Value:
         cell = self.place(term.parts[0])
@@ -195,15 +195,15 @@ class Expressions(State):
         value = self.evaluate(chosen)
         if isinstance(value, Number):
             # The result has the type of both arms together.
-            alternative = self.evaluate(other) if other.kind in ("name", "number", "macro") else None
+            alternative = self.evaluate(other) if other.is_pure else None
             type = common_type(value.type, alternative.type) if isinstance(alternative, Number) else value.type
             return convert(value.steered(condition.sources), type)
         return value
 
     def _address(self, term: Term) -> Value:
-        if term.kind == "index" and isinstance(base := self.evaluate(term.parts[0]), Pointer):
-            if not base.pointee.pointers:
-                return self.operate("+", base, self.evaluate(term.parts[1]))
+        base = self.evaluate(term.parts[0]) if term.kind == "index" else None
+        if isinstance(base, Pointer) and not base.pointee.pointers:
+            return self.operate("+", base, self.evaluate(term.parts[1]))
         return Address(self.place(term))
 
     def _object(self, term: Term) -> Cell:
@@ -263,3 +263,7 @@ class Expressions(State):
         result = formula.evaluate(term.text, {name: number.value for name, number in numbers.items()}, whole=True)
         roots = NO_ROOTS.union(*(number.roots for number in numbers.values()))
         return Number(result, "double" if isinstance(result, float) else "int64", roots)
+
+
+def _signed(value: Number | Unknown) -> Number | Unknown:
+    return convert(value, "int64") if isinstance(value, Number) else value

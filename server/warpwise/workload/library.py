@@ -18,6 +18,7 @@ from warpwise.workload.values import (
     Memory,
     Number,
     Pointer,
+    Root,
     Unknown,
     Value,
     unknown_from,
@@ -51,12 +52,17 @@ def _properties(device: Device) -> dict[str, int]:
     }
 
 
+def _queried(name: str, value: int) -> Number:
+    """It has a root of its own, so that the variable which takes it does not become a size."""
+    return Number(value, "int", copy_of=Root(name, "<device>", "int", value))
+
+
 def _attribute(device: Device, name: str) -> Value:
     """`cudaDevAttrWarpSize` is the property `warpSize`, and so on."""
     wanted = name.removeprefix("cudaDevAttr").removeprefix("ComputeCapability").lower()
     wanted = wanted.replace("maxsharedmemory", "sharedmem")
     values = {key.lower(): value for key, value in _properties(device).items()}
-    return Number(values[wanted], "int") if wanted in values else UNKNOWN
+    return _queried(wanted, values[wanted]) if wanted in values else UNKNOWN
 
 
 def call_library(host: Expressions, term: Term) -> Value | None:
@@ -109,10 +115,10 @@ def _runtime(host: Expressions, term: Term) -> None:
     cell = result.cell
     if term.text.startswith("cudaGetDeviceProp"):
         for key, value in _properties(host.device).items():
-            host.write(host.member(cell, key), Number(value, "int"))
+            host.write(host.member(cell, key), _queried(key, value))
         for key, limits in (("maxGridSize", MAX_GRID), ("maxThreadsDim", MAX_BLOCK)):
             for axis, limit in enumerate(limits):
-                host.write(host.member(host.member(cell, key), axis), Number(limit, "int"))
+                host.write(host.member(host.member(cell, key), axis), _queried(key, limit))
         return
     if term.text not in ALLOCATORS:
         host.store(cell, _attribute(host.device, term.parts[1].text))

@@ -22,6 +22,7 @@ def limit_broken(grid: Dim3, block: Dim3, shared_bytes: int, device: Device) -> 
                 return f"{name}.{axis} is {extent}, and must be from 1 to {limit}"
     if prod(block) > MAX_THREADS_PER_BLOCK:
         return f"a block has {prod(block)} threads, and may have at most {MAX_THREADS_PER_BLOCK}"
-    if not 0 <= shared_bytes <= shared_bytes_limit(device):
-        return f"a block asks for {shared_bytes} bytes of shared memory, and {device.name} allows {shared_bytes_limit(device)}"
+    limit = shared_bytes_limit(device)
+    if not 0 <= shared_bytes <= limit:
+        return f"a block asks for {shared_bytes} bytes of shared memory, and {device.name} allows {limit}"
     return None

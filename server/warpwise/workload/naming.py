@@ -9,7 +9,7 @@ from warpwise.domain.device import Device
 from warpwise.domain.launch import Dim3, Size
 from warpwise.workload.arrival import Arrival
 from warpwise.workload.c_types import TypeName
-from warpwise.workload.defaults import Defaults, KernelFacts, Roles
+from warpwise.workload.defaults import Defaults, KernelFacts, Roles, is_pitch
 from warpwise.workload.formula import Formula, evaluate, names_in
 from warpwise.workload.limits import limit_broken
 from warpwise.workload.spec import Spec
@@ -20,7 +20,7 @@ Origin: TypeAlias = Literal["--set", "spec", "comment", "constant", "assumed"]
 
 MAX_ROUNDS = 16
 MAX_ASSUMED_THREADS = 1 << 25
-MAX_ASSUMED_BYTES = 1 << 30
+MAX_ASSUMED_BYTES = 1 << 28
 
 
 def extents(values: tuple[Value, ...]) -> Dim3 | None:
@@ -50,24 +50,28 @@ class Naming:
     sizes: list[Root] = field(default_factory=list)
     links: dict[Root, Formula] = field(default_factory=dict)
     """The host's variables that follow the spec's expressions."""
+    twins: dict[Root, Root] = field(default_factory=dict)
+    """The variables that must equal a size, and so follow it."""
     fixed: frozenset[Root] = frozenset()
 
     def settle(self) -> Arrival:
         for name in self.spec.size_names:
             self.values[Root(name, STATED)], self.origins[Root(name, STATED)] = self.told.get(name, (1, "assumed"))
         for _ in range(MAX_ROUNDS):
-            before = dict(self.values), self.fixed, dict(self.links)
+            before = dict(self.values), self.fixed, dict(self.links), dict(self.twins)
             arrival = self.arrive({})
             defaults = self._learn(arrival)
-            if before == (self.values, self.fixed, self.links):
+            if before == (self.values, self.fixed, self.links, self.twins):
                 break
-        return self._fit(arrival, defaults) if self._assumed() else arrival
+        return self._fit(arrival, defaults) if self.assumed() else arrival
 
     def arrive(self, size: Size) -> Arrival:
         values = self.values | {root: size[name] for name, root in self.known.items() if name in size}
         if self.links:
             stated = {root.name: value for root, value in values.items() if root.home == STATED}
             values |= {root: evaluate(formula, stated) for root, formula in self.links.items()}
+        for follower, leader in self.twins.items():
+            values[follower] = values.get(leader, leader.constant or 0)
         return self.run(Bindings(values, self.fixed, self.types))
 
     @property
@@ -82,7 +86,7 @@ class Naming:
         is_told = self.origins.get(root) in ("--set", "spec", "comment")
         return is_told or root in self.sizes or root in self.links or root.home in (STATED, ARGUMENT)
 
-    def _assumed(self) -> list[Root]:
+    def assumed(self) -> list[Root]:
         return [root for root, origin in self.origins.items() if origin == "assumed" and root not in self.links]
 
     def _learn(self, arrival: Arrival) -> Defaults:
@@ -94,18 +98,34 @@ class Naming:
             self.origins.setdefault(root, "assumed")
         # In rising precedence, for a root that has two names.
         for name, (value, origin) in self.told.items():
-            if told := self.known.get(name):
+            told = self.known.get(name)
+            if told and (told.home != ARGUMENT or origin == "--set"):
                 self.values[told], self.origins[told] = value, origin
-        defaults = Defaults(roles, self.facts, self._assumed())
+        defaults = Defaults(roles, self.facts, self.assumed())
         self.values |= defaults.values(defaults.extent, defaults.block_side)
         self._choose_sizes(roles)
-        self.fixed |= {root for root in roles.roots if root.constant is not None and root not in self.sizes}
+        if not roles.needed:
+            self._pair_twins(arrival)
+            self.fixed |= {root for root in roles.roots if root.constant is not None and root not in self.sizes}
         for root, value in arrival.wishes.items():
-            is_open = root not in self.sizes or (root.constant is None and not roles.is_exactly(root, "integer"))
-            if is_open and not self._is_compiled_in(root) and self.origins.get(root) in (None, "assumed"):
-                if root.home not in (STATED, ARGUMENT) and root not in self.links:
-                    self.values[root], self.origins[root] = value, "constant"
+            if self._may_follow_condition(root, roles):
+                self.values[root], self.origins[root] = value, "constant"
         return defaults
+
+    def _pair_twins(self, arrival: Arrival) -> None:
+        for one, other in arrival.equal.items():
+            follower, leader = (one, other) if other in self.sizes else (other, one)
+            if leader in self.sizes and self.origins.get(follower, "assumed") in ("assumed", "constant"):
+                self.twins[follower] = leader
+        self.sizes = [root for root in self.sizes if root not in self.twins]
+        self.origins = {root: origin for root, origin in self.origins.items() if root not in self.twins}
+
+    def _may_follow_condition(self, root: Root, roles: Roles) -> bool:
+        """Such as the `threads` of `case 128: kernel<128><<<blocks, threads>>>`."""
+        if root.home in (STATED, ARGUMENT) or root in self.links or self._is_compiled_in(root):
+            return False
+        is_open = root not in self.sizes or (root.constant is None and not roles.is_exactly(root, "integer"))
+        return is_open and self.origins.get(root) in (None, "assumed")
 
     def _is_compiled_in(self, root: Root) -> bool:
         return root.constant is not None and not root.home and root.name in self.facts.names
@@ -136,7 +156,7 @@ class Naming:
         meanings |= {argument.name: argument.value for argument in self.spec.args if argument.value is not None}
         hosts = self.aliases | self.hosts
         for name, meaning in meanings.items():
-            if name in hosts and (names_in(meaning) or name not in self.told):
+            if name in hosts and (names_in(meaning) or self.told.get(name, (0, ""))[1] != "--set"):
                 self.links[hosts[name]] = meaning
 
     def _choose_sizes(self, roles: Roles) -> None:
@@ -157,6 +177,10 @@ class Naming:
         if root.constant is None and (root not in self.values or self.origins.get(root) == "constant"):
             return False
         if self.origins.get(root) == "assumed" and self.values[root] < 2:
+            return False
+        if root.constant is not None and root in roles.arrival.divisors and not roles.is_exactly(root, "integer"):
+            return False
+        if self.origins.get(root) == "assumed" and is_pitch(root):
             return False
         is_spec_business = self.is_bound and root.constant is not None
         return not (is_spec_business or roles.feeds(root, "template") or roles.shapes_block(root))

@@ -7,10 +7,12 @@ from itertools import islice
 from tree_sitter import Node
 
 from warpwise.domain.errors import InputError
-from warpwise.source.kernels import Kernel, LaunchSite
+from warpwise.source.file import SourceFile
+from warpwise.source.kernels import Kernel, LaunchSite, read_launches
 from warpwise.source.syntax import descendants, enclosing, node_text
 from warpwise.workload.c_types import AUTO
 from warpwise.workload.formula import Formula, names_in
+from warpwise.workload.functions import name_of
 from warpwise.workload.lowering import Lowering
 from warpwise.workload.program import Program
 from warpwise.workload.spec import Spec, SpecArgument
@@ -36,7 +38,7 @@ class Route:
     """The outermost function comes first."""
     shape: tuple[Term, ...]
     """The grid, the block and the shared bytes."""
-    instance: Term = Term("call")
+    instance: Term = OPAQUE
     """The explicit instantiation of the outermost function, if there is one."""
     given: tuple[tuple[str, SpecArgument], ...] = ()
     """The spec's arguments, by the parameters of the outermost function that they bind to."""
@@ -54,6 +56,17 @@ def routes_to(program: Program, site: LaunchSite, arguments: Sequence[SpecArgume
     route = Route((Leg(program.function(source, site.function), site.node.start_byte, call),), configuration.parts)
     routes = [bind_spec(each, arguments) for each in islice(_extended(program, route), MAX_ROUTES)]
     return [each for each in routes if each.given] or routes
+
+
+def launches_through_pointers(source: SourceFile, kernel: Kernel) -> Iterator[LaunchSite]:
+    """`pointer<<<...>>>(...)`, in a function that sets the pointer to the kernel."""
+    for site in read_launches(source.root, source.data):
+        settings = descendants(site.function, "assignment_expression", "init_declarator") if site.function else ()
+        for setting in settings:
+            target, value = setting.named_children[0], setting.named_children[-1]
+            if name_of(target) == site.callee and node_text(value).lstrip("& ") in (kernel.name, kernel.qualified_name):
+                yield site
+                break
 
 
 def _extended(program: Program, route: Route) -> Iterator[Route]:

@@ -61,6 +61,9 @@ class State(ABC):
         """The writes to undo, while a branch is only being tried."""
         self.copies: dict[str, Root] = {}
         """Variables that hold nothing but a root, and so are other names for it."""
+        self.divisors: set[Root] = set()
+        self.margins: set[Root] = set()
+        """The roots that were taken off a constant, as a halo is off a tile."""
         self.earlier: dict[Root, int | float] = {}
         """The constant that a variable held before something unknown replaced it."""
 
@@ -161,6 +164,8 @@ class State(ABC):
 
     def store(self, cell: Cell, value: Value) -> None:
         scalar = cell.type.scalar
+        if scalar and not isinstance(value, Number | Unknown):
+            value = UNKNOWN
         if isinstance(value, Record):
             self._copy(cell, value)
             return
@@ -238,4 +243,4 @@ class State(ABC):
 
 def can_be_size(root: Root) -> bool:
     """Constants below 2 are flags and first indices."""
-    return root.type not in FLOAT_TYPES and root.type != "bool" and (root.constant is None or root.constant >= 2)
+    return root.type not in (*FLOAT_TYPES, "bool", "int8", "uint8") and (root.constant is None or root.constant >= 2)

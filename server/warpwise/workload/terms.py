@@ -7,6 +7,7 @@ from functools import cached_property
 from warpwise.workload.c_types import TypeName
 from warpwise.workload.values import Number
 
+EXITS = ("exit", "_exit", "abort")
 ALLOCATORS = frozenset({"cudaMalloc", "cudaMallocManaged", "cudaMallocAsync", "cudaMallocPitch"})
 
 
@@ -62,6 +63,26 @@ class Term:
     @cached_property
     def allocates(self) -> bool:
         return any(term.kind == "call" and term.text in ALLOCATORS for term in self.walk())
+
+    @cached_property
+    def accumulates(self) -> bool:
+        """A loop's pass depends on the one before, or may be the last."""
+        for term in self.parts[3].walk():
+            if term.kind == "break":
+                return True
+            if term.kind in ("assign", "update") and term.parts[0] in self.written:
+                name = term.parts[0].variable
+                if term.text or any(each.text == name for each in term.parts[1].walk()):
+                    return True
+        return False
+
+    @cached_property
+    def is_pure(self) -> bool:
+        return not any(term.kind in ("assign", "update", "call") for term in self.walk())
+
+    @cached_property
+    def leaves_function(self) -> bool:
+        return any(term.kind in ("return", "exit") or term.text in EXITS for term in self.walk())
 
     @cached_property
     def returns(self) -> bool:

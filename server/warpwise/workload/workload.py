@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from warpwise.compiler.nvrtc import compile_kernel
@@ -17,17 +17,18 @@ from warpwise.source.tokens import tokenize
 from warpwise.workload.arguments import Arguments, number
 from warpwise.workload.arrival import Arrival, Journey
 from warpwise.workload.c_types import TypeName
-from warpwise.workload.comment import Comment, read_comment
+from warpwise.workload.comment import read_comment
 from warpwise.workload.defaults import KernelFacts, Roles
-from warpwise.workload.formula import evaluate, names_in
+from warpwise.workload.formula import evaluate
 from warpwise.workload.limits import limit_broken
 from warpwise.workload.lowering import Lowering
 from warpwise.workload.naming import Naming, Origin
 from warpwise.workload.program import program_of
-from warpwise.workload.routes import Route, bind_spec, routes_to, stated_route
+from warpwise.workload.request import Request, unknown_name
+from warpwise.workload.routes import Route, launches_through_pointers, routes_to
 from warpwise.workload.spec import Spec
 from warpwise.workload.state import Bindings
-from warpwise.workload.values import Value
+from warpwise.workload.values import Pointer, Value
 
 __all__ = ["Origin", "Workload", "WorkloadOptions", "check_settings", "workloads_of"]
 
@@ -51,30 +52,17 @@ class WorkloadOptions:
     """From `--set`. Names that a kernel does not know are passed over; see `check_settings`."""
 
 
-@dataclass(frozen=True)
-class _Request:
-    source: SourceFile
-    home: SourceFile
-    """The file that defines the kernel."""
-    kernel: Kernel
-    device: Device
-    spec: Spec
-    settings: Mapping[str, int | float]
-    comment: Comment
-    facts: KernelFacts
-
-
 class Workload:
     """One launch site, in one calling context."""
 
-    def __init__(self, request: _Request, site: LaunchSite | None, route: Route) -> None:
+    def __init__(self, request: Request, site: LaunchSite | None, route: Route) -> None:
         self.source, self.kernel, self.site = request.source, request.kernel, site
         self.tolerance = request.spec.tolerance
         self._request, self._spec = request, request.spec
         self._compiled: dict[str, CompiledKernel] = {}
         program = program_of(request.source)
         self._types = Journey(program, request.device, Bindings())
-        with self._located():
+        with _located(self.kernel, self.source, self.site):
             function = program.function(request.home, request.kernel.node)
             lowering = Lowering(request.home, request.kernel.span[0])
             self._naming = Naming(
@@ -83,29 +71,11 @@ class Workload:
                 request.device,
                 request.spec,
                 bool(route.given),
-                self._told(),
+                request.told(),
                 {name: lowering.type_from(text) for name, text in request.comment.types.items()},
             )
             self._arrival = self._naming.settle()
             self._check_template()
-
-    def _told(self) -> dict[str, tuple[int | float, Origin]]:
-        request = self._request
-        stated = {
-            key: evaluate(each[0], {})
-            for key, each in request.comment.shape.items()
-            if self.site and len(each) == 1 and not names_in(each[0])
-        }
-        layers: tuple[tuple[Size, Origin], ...] = (
-            (stated | request.comment.values, "comment"),
-            (request.spec.sizes[0] if request.spec.sizes else {}, "spec"),
-            (request.settings, "--set"),
-        )
-        told: dict[str, tuple[int | float, Origin]] = {}
-        for values, origin in layers:
-            told = {name: told[name] for name in told if name not in values}
-            told |= {name: (value, origin) for name, value in values.items()}
-        return told
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -143,31 +113,28 @@ class Workload:
     def allows(self, size: Size) -> bool:
         if self._spec.requires is None:
             return True
-        with self._located():
+        with _located(self.kernel, self.source, self.site):
             return bool(evaluate(self._spec.requires, {**self.values, **size}))
 
     def launch(self, size: Size) -> Launch | None:
         """None if a condition on the sizes keeps the host from this launch. Names left out keep their values."""
         naming = self._naming
-        with self._located():
+        with _located(self.kernel, self.source, self.site):
             arrival = naming.arrive(size)
             if naming.is_diverted(arrival):
                 return None
             name, grid, block, shared_bytes = self._shape(arrival)
             compiled = self._compile(name)
-            values = {**self.values, **size}
-            varying = {
-                root: values.get(name, root.constant) for name, root in naming.names.items() if root in naming.origins
-            }
-            grown = (root.constant is None or (varying.get(root) or 0) > root.constant for root in naming.sizes)
-            assumed = [
-                root for root, origin in naming.origins.items() if origin == "assumed" and root not in naming.links
-            ]
-            arguments = Arguments(
-                self._types, self._spec, values, naming.is_bound, assumed, {*varying, *naming.links}, any(grown)
-            )
+            arguments = self._arguments({**self.values, **size})
             passed = arguments.arguments(arrival.arguments, compiled.parameters)
             return Launch(name, grid, block, shared_bytes, passed, tuple(map(arguments.variable, compiled.variables)))
+
+    def _arguments(self, size: Size) -> Arguments:
+        naming = self._naming
+        values = {root: size[name] for name, root in naming.names.items() if name in size}
+        has_grown = any(root.constant is None or values[root] > root.constant for root in naming.sizes)
+        varying = {*naming.origins, *naming.links, *naming.twins}
+        return Arguments(self._types, self._spec, size, naming.is_bound, naming.assumed(), varying, has_grown)
 
     def compiled(self, launch: Launch) -> CompiledKernel:
         return self._compile(launch.kernel)
@@ -223,17 +190,19 @@ class Workload:
                     f"nothing gives template argument {name}; write `// warpwise: {name}=VALUE` above the kernel"
                 )
 
-    @contextmanager
-    def _located(self) -> Iterator[None]:
-        path, line = (self.source.path, self.site.line) if self.site else (self.kernel.path, self.kernel.line)
-        try:
-            yield
-        except RecursionError:
-            raise InputError("the host code before this launch is nested too deeply", path, line) from None
-        except WarpwiseError as error:
-            if error.path is None:
-                raise type(error)(error.message, path, line) from None
-            raise
+
+@contextmanager
+def _located(kernel: Kernel, source: SourceFile, site: LaunchSite | None) -> Iterator[None]:
+    """Puts an error that has no place at the launch."""
+    path, line = (source.path, site.line) if site else (kernel.path, kernel.line)
+    try:
+        yield
+    except RecursionError:
+        raise InputError("the host code before this launch is nested too deeply", path, line) from None
+    except WarpwiseError as error:
+        if error.path is None:
+            raise type(error)(error.message, path, line) from None
+        raise
 
 
 def _dim3(values: tuple[Value, ...], what: str) -> Dim3:
@@ -244,28 +213,36 @@ def _dim3(values: tuple[Value, ...], what: str) -> Dim3:
 def workloads_of(source: SourceFile, kernel: Kernel, device: Device, options: WorkloadOptions) -> tuple[Workload, ...]:
     home = next(each for each in (source, *source.headers) if each.path == kernel.path)
     spec, comment = options.spec or Spec(), read_comment(home, kernel)
-    request = _Request(source, home, kernel, device, spec, options.settings, comment, KernelFacts(source, kernel))
-    variables = {name.rpartition("::")[2] for name in source.device_code(kernel).variables}
-    arguments = [argument for argument in spec.args if argument.name not in variables]
-    sites = source.launches_of(kernel)
-    try:
-        workloads = [
-            each for site in sites for each in _at_site(request, site, routes_to(program_of(source), site, arguments))
-        ]
-    except RecursionError:
-        raise InputError("the host code is nested too deeply", source.path, sites[0].line) from None
-    if not workloads:
-        workloads = [Workload(request, None, bind_spec(_stated_route(request), arguments))]
+    request = Request(source, home, kernel, device, spec, options.settings, comment, KernelFacts(source, kernel))
+    workloads = [each for site in source.launches_of(kernel) for each in _at_site(request, site)]
+    if not workloads and not (spec.grid or "grid" in comment.shape):
+        # Other kernels may share such a launch, so it is not this kernel's site.
+        indirect = launches_through_pointers(source, kernel)
+        workloads = [each for site in indirect for each in _at_site(request, site, is_own=False)]
+    workloads = workloads or [Workload(request, None, request.route_without_site())]
     _check_names(request, workloads)
     return tuple(workloads)
 
 
-def _at_site(request: _Request, site: LaunchSite, routes: list[Route]) -> list[Workload]:
+def _check_names(request: Request, workloads: list[Workload]) -> None:
+    namings, arrivals = [each._naming for each in workloads], [each._arrival for each in workloads]
+    type_names = {name for arrival in arrivals for name in arrival.open_types}
+    request.check_comment({name for each in workloads for name in each.names}, type_names)
+    if not any(naming.is_bound for naming in namings):
+        leaves = [leaf for arrival in arrivals for argument in arrival.arguments for leaf in argument.leaves]
+        passed = {name for _, name, _, _ in leaves}
+        passed |= {value.memory.name or "" for _, _, _, value in leaves if isinstance(value, Pointer)}
+        request.check_spec({name for naming in namings for name in (*naming.hosts, *naming.aliases)}, passed)
+
+
+def _at_site(request: Request, site: LaunchSite, *, is_own: bool = True) -> list[Workload]:
+    with _located(request.kernel, request.source, site):
+        routes = routes_to(program_of(request.source), site, request.host_arguments)
     workloads: list[Workload] = []
     errors: list[InputError] = []
     for route in routes:
         try:
-            workloads.append(Workload(request, site, route))
+            workloads.append(Workload(request, site if is_own else None, route))
         except InputError as error:
             errors.append(error)
     if not workloads:
@@ -280,74 +257,9 @@ def _at_site(request: _Request, site: LaunchSite, routes: list[Route]) -> list[W
     return list(distinct.values())[:MAX_CONTEXTS]
 
 
-def _stated_route(request: _Request) -> Route:
-    spec, kernel, stated = request.spec, request.kernel, request.comment.shape
-    shared_bytes = stated.get("shared_bytes", (None,))[0] if spec.shared_bytes is None else spec.shared_bytes
-    shape = replace(
-        spec,
-        grid=spec.grid or stated.get("grid", ()),
-        block=spec.block or stated.get("block", ()),
-        shared_bytes=shared_bytes,
-    )
-    if not (shape.grid and shape.block):
-        missing = " and ".join(key for key in ("grid", "block") if not getattr(shape, key))
-        integers = (
-            each.name
-            for each in kernel.parameters
-            if "*" not in each.type_text and ("int" in each.type_text or "size_t" in each.type_text)
-        )
-        name = next(integers, "n") or "n"
-        raise InputError(
-            f"no launch of {kernel.name} is in this file; give its {missing} above it, as in "
-            f"`// warpwise: {name}=1048576 grid=({name}+255)/256 block=256`",
-            kernel.path,
-            kernel.line,
-        )
-    function = program_of(request.source).function(request.home, kernel.node)
-    return stated_route(Lowering(request.home, kernel.span[0]), kernel, function, shape)
-
-
-def _check_names(request: _Request, workloads: list[Workload]) -> None:
-    comment, spec = request.comment, request.spec
-    names = _names_of(workloads)
-    open_types = {name for workload in workloads for name in workload._arrival.open_types}
-    for name in (*comment.values, *comment.types):
-        if name not in names and not spec.sizes:
-            raise InputError(_unknown_name(name, names), request.home.path, comment.lines[name])
-        if name in names and (name in comment.types) != (name in open_types):
-            wanted = "a type" if name in open_types else "a number"
-            raise InputError(f"in the warpwise comment, {name} needs {wanted}", request.home.path, comment.lines[name])
-    if any(workload._naming.is_bound for workload in workloads):
-        return
-    hosts = {name: None for workload in workloads for name in (*workload._naming.hosts, *workload._naming.aliases)}
-    shaping = [name for each in (*spec.grid, *spec.block, spec.shared_bytes or 0) for name in names_in(each)]
-    for name in spec.size_names:
-        if name not in hosts and name not in (*spec.formula_names, *shaping):
-            raise InputError(_unknown_name(name, hosts), spec.path)
-    passed = {leaf[1]: None for workload in workloads for each in workload._arrival.arguments for leaf in each.leaves}
-    variables = {name.rpartition("::")[2] for name in request.source.device_code(request.kernel).variables}
-    for argument in spec.args:
-        if argument.name not in {*passed, *variables, *hosts}:
-            raise InputError(
-                f"`{argument.name}` is no parameter of {request.kernel.name} ({', '.join(passed)}), "
-                "and `args` do not fit the function that launches it",
-                spec.path,
-                argument.line,
-            )
-
-
 def check_settings(settings: Iterable[str], workloads: Iterable[Workload]) -> None:
     """Raises InputError for a `--set` name that none of the workloads knows."""
-    names = _names_of(workloads)
+    names = {name for workload in workloads for name in workload.names}
     for name in settings:
         if name not in names:
-            raise InputError(f"--set: {_unknown_name(name, names)}")
-
-
-def _names_of(workloads: Iterable[Workload]) -> dict[str, None]:
-    return {name: None for workload in workloads for name in workload.names}
-
-
-def _unknown_name(name: str, names: Iterable[str]) -> str:
-    listed = ", ".join(sorted(names))
-    return f"the launch does not depend on {name}; " + (f"its names are {listed}" if listed else "it has no names")
+            raise InputError(f"--set: {unknown_name(name, names)}")
