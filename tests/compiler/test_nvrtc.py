@@ -141,7 +141,8 @@ __global__ void k(float* a, uint32_t n, std::int64_t m) {
 #include <type_traits>
 __global__ void k(float* a) { if constexpr (std::is_same_v<int, int>) *a = std::numeric_limits<float>::lowest(); }""",
     "cub": """#include <cub/cub.cuh>
-__global__ void k(float* a) { using R = cub::BlockReduce<float, 64>; __shared__ R::TempStorage t; *a = R(t).Sum(*a); }""",
+__global__ void k(float* a) { using R = cub::BlockReduce<float, 64>;
+    __shared__ R::TempStorage t; *a = R(t).Sum(*a); }""",
     "groups": """#include <cooperative_groups/reduce.h>
 using namespace cooperative_groups;
 __global__ void k(int* a) { *a = reduce(tiled_partition<32>(this_thread_block()), *a, plus<int>()); }""",

@@ -67,7 +67,7 @@ STANDARD_LIBRARIES = (
          "std::enable_if", "std::decay", "std::common_type", "std::underlying_type"),
     ),
     Library("limits", (), "std::numeric_limits"),
-    Library("utility", (), "std::pair std::make_pair std::swap", ("std::index_seq", "std::make_index", "std::integer_")),
+    Library("utility", (), "std::pair std::make_pair std::swap", ("std::index_", "std::make_index", "std::integer_")),
     Library("array", (), "std::array"),
 )  # fmt: skip
 
