@@ -39,7 +39,7 @@ def _locate_error(log: str, path: str, kernel: str) -> CompileError:
     messages = [text for *place, text in _LOCATED_ERROR.findall(log) if place == [file, line]]
     message = "; ".join(list(dict.fromkeys(messages))[:3])
     if _is_generated(file):
-        return CompileError(f"cannot compile {kernel}: {message}", path)
+        return CompileError(f"cannot compile {kernel}: {match[3]}", path)
     if not _is_library(file):
         return CompileError(message, file, int(line))
     # The mistake is in how the user's code uses the library.
