@@ -180,6 +180,8 @@ class Statements(Expressions):
             return True
         if loop.allocates and iteration < MAX_ALLOCATING_ITERATIONS:
             return True
+        if loop.fills_array:
+            return False
         if not loop.counter or not loop.parts[3].parts:
             return iteration == 0 or loop.returns or bool(loop.counter) or self._sets_known_integer(loop)
         if loop.accumulates and iteration < MAX_COUNTED_ITERATIONS and self._sets_known_integer(loop):

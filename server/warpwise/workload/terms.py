@@ -77,6 +77,10 @@ class Term:
         return False
 
     @cached_property
+    def fills_array(self) -> bool:
+        return any(term.kind == "assign" and term.parts[0].kind == "index" for term in self.walk())
+
+    @cached_property
     def is_pure(self) -> bool:
         return not any(term.kind in ("assign", "update", "call") for term in self.walk())
 
