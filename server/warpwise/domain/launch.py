@@ -1,7 +1,7 @@
 """One concrete launch of a kernel: its shape and its arguments."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal, TypeAlias
 
@@ -102,3 +102,19 @@ class Launch:
     @property
     def buffers(self) -> dict[str, Buffer]:
         return {leaf.name: leaf for leaf in self.leaves() if isinstance(leaf, Buffer)}
+
+    def with_leaves(self, change: Callable[[Scalar | Buffer], Scalar | Buffer]) -> "Launch":
+        def changed(argument: Argument) -> Argument:
+            if isinstance(argument, Struct):
+                return replace(argument, members=tuple((offset, change(leaf)) for offset, leaf in argument.members))
+            return change(argument)
+
+        variables = tuple(leaf for leaf in map(change, self.variables) if isinstance(leaf, Buffer))
+        return replace(self, arguments=tuple(map(changed, self.arguments)), variables=variables)
+
+    def with_buffers(self, change: Callable[[Buffer], Buffer]) -> "Launch":
+        return self.with_leaves(lambda leaf: change(leaf) if isinstance(leaf, Buffer) else leaf)
+
+
+def describe_size(size: Size) -> str:
+    return " ".join(f"{name}={value if isinstance(value, int) else format(value, 'g')}" for name, value in size.items())

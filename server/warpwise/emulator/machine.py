@@ -33,8 +33,8 @@ class Access:
         return self.dtype.itemsize * self.elements
 
 
-Update = Callable[[Array, Array, Array | None], Array]
-"""Updates `rows[index]` for the chosen lanes (None for all), one after another, and returns what each found."""
+Update = Callable[[Array, Array, Array], Array]
+"""Updates `rows[index]` for the chosen lanes, one after another, and returns what each found."""
 
 
 class Environment(Protocol):

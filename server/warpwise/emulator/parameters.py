@@ -14,7 +14,7 @@ def pack_argument(argument: Argument, address_of: Callable[[Buffer], int]) -> by
         if argument.type in FLOAT_TYPES:
             return to_stored(float(argument.value), argument.type).tobytes()
         size = TYPE_BYTES[argument.type]
-        return (int(argument.value) % 256**size).to_bytes(size, "little")
+        return (int(argument.value) % (1 << 8 * size)).to_bytes(size, "little")
     packed = bytearray(argument.size_bytes)
     for offset, member in argument.members:
         data = pack_argument(member, address_of)

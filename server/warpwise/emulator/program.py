@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from itertools import count
 
 from warpwise.domain.errors import UnsupportedError
+from warpwise.domain.kernel import CompiledKernel
 from warpwise.emulator.flatten import flatten
 from warpwise.emulator.flow import Block, build_blocks
 from warpwise.emulator.instruction import Instruction
@@ -71,6 +72,10 @@ class Program:
             for register in instruction.reads():
                 used |= self.register_bits[register]
         return used, defined
+
+
+def program_for(kernel: CompiledKernel) -> Program:
+    return load_program(kernel.ptx, kernel.symbol, kernel.path)
 
 
 @lru_cache(maxsize=16)

@@ -70,7 +70,7 @@ class Threads:
     @cached_property
     def ids(self) -> Array:
         """A number for each thread that is unique in the launch."""
-        return (self.block_numbers[self.block] * self.per_block + self.rank).astype(np.int32)
+        return np.asarray(self.block_numbers[self.block] * self.per_block + self.rank, np.int32)
 
     @cached_property
     def lane_in_warp(self) -> Array:
@@ -80,7 +80,7 @@ class Threads:
         return np.broadcast_to(values, self.width).reshape(-1, WARP)
 
     def per_block_sum(self, mask: Array) -> Array:
-        return np.count_nonzero(mask.reshape(-1, self.per_block), axis=1)
+        return np.asarray(np.count_nonzero(mask.reshape(-1, self.per_block), axis=1))
 
     def describe(self, thread_id: int) -> str:
         block, rank = divmod(int(thread_id), self.per_block)
@@ -97,8 +97,8 @@ class Threads:
             case "%tid":
                 return self.rank // prod(block[:axis]) % block[axis] if block[axis] > 1 else 0
             case "%ctaid":
-                coordinates = self.block_numbers // prod(grid[:axis]) % grid[axis]
-                return coordinates[:1] if (coordinates == coordinates[0]).all() else coordinates[self.block]
+                coordinates: Array = self.block_numbers // prod(grid[:axis]) % grid[axis]
+                return coordinates[:1] if (coordinates == coordinates[0]).all() else coordinates.take(self.block)
         return {"%ntid": block[axis], "%nctaid": grid[axis]}.get(name)
 
     def _in_warp(self, name: str) -> Array | int | None:

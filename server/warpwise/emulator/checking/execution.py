@@ -1,7 +1,8 @@
 """One checked launch."""
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,8 +23,21 @@ from warpwise.emulator.values import PTX_DTYPES, PTX_TYPES, Array
 MAX_THREADS = 1 << 26
 _BATCH_LANES = 16_384
 _BATCH_PRIVATE_BYTES = 16 << 20
+_BATCH_STEPS = 40
 # Read as a float, these are NaN, a huge positive number and a huge negative one.
 _HOSTILE_FILLERS = (0xFF, 0x7E, 0xFE)
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    """A change to the arithmetic or the scheduling, to learn how much the results hang on it."""
+
+    rounding: str = "rn"
+    reverses_atomics: bool = False
+    filler: Mapping[Instruction, int] = field(default_factory=dict)
+
+
+UNDISTURBED = Disturbance()
 
 
 @dataclass(frozen=True)
@@ -37,21 +51,30 @@ class Execution:
     """How often each `printf` format was used."""
     fault: Fault | None
     """The first one, which ended the run."""
-    executed: frozenset[Instruction]
+    thread_runs: Mapping[Instruction, int]
     steps: float
 
 
-def execute(program: Program, launch: Launch, contents: Mapping[str, Array], step_limit: float) -> Execution:
+def execute(
+    program: Program,
+    launch: Launch,
+    contents: Mapping[str, Array],
+    step_limit: float,
+    disturbance: Disturbance = UNDISTURBED,
+) -> Execution:
     """Runs the whole grid. Every buffer has its count, and its `contents` unless it has no fill."""
-    if launch.blocks * padded_block_size(launch) > MAX_THREADS:
-        raise StepLimitError(f"a grid of over {MAX_THREADS:,} threads is too large to emulate", program.path)
-    execution, undefined_reads = _run(program, launch, contents, step_limit, {})
-    if execution.fault or not undefined_reads:
+    lanes = launch.blocks * padded_block_size(launch)
+    if lanes > MAX_THREADS or lanes / _BATCH_LANES * _BATCH_STEPS > step_limit:
+        raise StepLimitError(f"a grid of {lanes:,} threads is too large to emulate", program.path)
+    run = _Run(program, launch, contents, step_limit, disturbance)
+    execution = run.finish()
+    if execution.fault or not run.memory.undefined_reads or disturbance is not UNDISTURBED:
         return execution
 
-    def shows(filler: Mapping[Instruction, int]) -> bool:
+    def shows(suspects: list[Instruction], byte: int) -> bool:
+        garbage = Disturbance(filler=dict.fromkeys(suspects, byte))
         try:
-            other, _ = _run(program, launch, contents, 2 * execution.steps, filler)
+            other = _Run(program, launch, contents, 2 * execution.steps, garbage).finish()
         except StepLimitError:
             return True
         return other.fault is not None or any(
@@ -60,70 +83,75 @@ def execute(program: Program, launch: Launch, contents: Mapping[str, Array], ste
 
     # An undefined value is a fault only if it reaches a result, which shows when other garbage gives other results.
     for byte in _HOSTILE_FILLERS:
-        suspects = list(undefined_reads)
-        if shows(dict.fromkeys(suspects, byte)):
+        suspects = list(run.memory.undefined_reads)
+        if shows(suspects, byte):
             while half := len(suspects) // 2:
-                suspects = suspects[:half] if shows(dict.fromkeys(suspects[:half], byte)) else suspects[half:]
-            return replace(execution, fault=undefined_reads[suspects[0]])
+                suspects = suspects[:half] if shows(suspects[:half], byte) else suspects[half:]
+            return replace(execution, fault=run.memory.undefined_reads[suspects[0]])
     return replace(execution, steps=execution.steps * (1 + len(_HOSTILE_FILLERS)))
 
 
-def _run(
-    program: Program,
-    launch: Launch,
-    contents: Mapping[str, Array],
-    step_limit: float,
-    filler: Mapping[Instruction, int],
-) -> tuple[Execution, dict[Instruction, Fault]]:
-    layout = Layout(program, launch)
-    batch = _blocks_per_batch(layout, launch)
-    memory = CheckedMemory(layout, Threads(launch, np.arange(1)), contents, filler)
-    budget = StepBudget(step_limit)
-    visited: dict[int, int] = {}
-    fault = None
-    try:
-        with np.errstate(all="ignore"):
-            for first in range(0, launch.blocks, batch):
-                threads = Threads(launch, np.arange(first, min(first + batch, launch.blocks)))
-                memory.begin(threads)
-                _run_batch(Machine(program, threads, memory), memory, budget, visited)
-    except FaultError as error:
-        fault = error.fault
-    executed = frozenset(instruction for index in visited for instruction in program.blocks[index].instructions)
-    return Execution(*_results(memory), memory.prints, fault, executed, budget.spent), memory.undefined_reads
+class _Run:
+    def __init__(
+        self, program: Program, launch: Launch, contents: Mapping[str, Array], limit: float, disturbance: Disturbance
+    ) -> None:
+        self._program = program
+        self._launch = launch
+        self._disturbance = disturbance
+        self._budget = StepBudget(limit)
+        self._block_steps: dict[int, int] = {}
+        self._thread_runs: Counter[int] = Counter()
+        threads = Threads(launch, np.arange(1))
+        self.memory = CheckedMemory(
+            Layout(program, launch), threads, contents, disturbance.filler, disturbance.reverses_atomics
+        )
 
+    def finish(self) -> Execution:
+        blocks, batch = self._launch.blocks, self._blocks_per_batch()
+        try:
+            with np.errstate(all="ignore"):
+                for first in range(0, blocks, batch)[:: -1 if self._disturbance.reverses_atomics else 1]:
+                    self._run_batch(Threads(self._launch, np.arange(first, min(first + batch, blocks))))
+        except FaultError as error:
+            return self._results(error.fault)
+        return self._results(None)
 
-def _blocks_per_batch(layout: Layout, launch: Launch) -> int:
-    lanes = padded_block_size(launch)
-    copies = {"shared": 1, "local": lanes}
-    private_bytes = sum(copies.get(region.space, 0) * (region.size_bytes or 0) for region in layout.regions.values())
-    return max(1, min(_BATCH_LANES // lanes, _BATCH_PRIVATE_BYTES // (private_bytes + 1)))
+    def _blocks_per_batch(self) -> int:
+        lanes = padded_block_size(self._launch)
+        copies = {"shared": 1, "local": lanes}
+        regions = self.memory.layout.regions.values()
+        private_bytes = sum(copies.get(region.space, 0) * (region.size_bytes or 0) for region in regions)
+        return max(1, min(_BATCH_LANES // lanes, _BATCH_PRIVATE_BYTES // (private_bytes + 1)))
 
+    def _run_batch(self, threads: Threads) -> None:
+        program, steps = self._program, steps_of(self._program, self._disturbance.rounding)
+        self._budget.charge(program, program.blocks[0], _BATCH_STEPS, threads.width)
+        self.memory.begin(threads)
+        machine = Machine(program, threads, self.memory)
+        barriers = Barriers(machine, self.memory)
+        while machine.pending or barriers.release_or_fault():
+            block = program.blocks[min(machine.pending)]
+            if block.index not in self._block_steps:
+                self._block_steps[block.index] = steps_for(block.instructions)
+            self._budget.charge(program, block, self._block_steps[block.index], threads.width)
+            machine.enter(block)
+            self._thread_runs[block.index] += machine.lanes.count
+            steps.run(block.instructions, machine)
+            arrival, machine.arrival = machine.arrival, None
+            if arrival:
+                barriers.arrive(block, arrival)
+            else:
+                machine.leave(block, machine.lanes)
 
-def _run_batch(machine: Machine, memory: CheckedMemory, budget: StepBudget, block_steps: dict[int, int]) -> None:
-    program, barriers = machine.program, Barriers(machine, memory)
-    steps = steps_of(program)
-    while machine.pending or barriers.release_or_fault():
-        block = program.blocks[min(machine.pending)]
-        if block.index not in block_steps:
-            block_steps[block.index] = steps_for(block.instructions)
-        budget.charge(program, block, block_steps[block.index], machine.threads.width)
-        machine.enter(block)
-        steps.run(block.instructions, machine)
-        arrival, machine.arrival = machine.arrival, None
-        if arrival:
-            barriers.arrive(block, arrival)
-        else:
-            machine.leave(block, machine.lanes)
-
-
-def _results(memory: CheckedMemory) -> tuple[dict[str, Array], dict[str, Array], dict[str, int]]:
-    buffers, unwritten, extents = {}, {}, {}
-    for storage in memory.storage.values():
-        if buffer := storage.region.buffer:
-            size = TYPE_BYTES[buffer.type]
-            buffers[buffer.name] = storage.data[: storage.size].view(PTX_DTYPES[PTX_TYPES[buffer.type]])
-            extents[buffer.name] = -(-storage.extent // size)
-            if storage.undefined is not None:
-                unwritten[buffer.name] = storage.undefined[: storage.size].view(f"u{size}") != 0
-    return buffers, unwritten, extents
+    def _results(self, fault: Fault | None) -> Execution:
+        buffers, unwritten, extents = {}, {}, {}
+        for storage in self.memory.storage.values():
+            if buffer := storage.region.buffer:
+                size = TYPE_BYTES[buffer.type]
+                buffers[buffer.name] = storage.data[: storage.size].view(PTX_DTYPES[PTX_TYPES[buffer.type]])
+                extents[buffer.name] = -(-storage.extent // size)
+                if storage.undefined is not None:
+                    unwritten[buffer.name] = storage.undefined[: storage.size].view(f"u{size}") != 0
+        blocks = self._program.blocks
+        runs = {item: count for index, count in self._thread_runs.items() for item in blocks[index].instructions}
+        return Execution(buffers, unwritten, extents, self.memory.prints, fault, runs, self._budget.spent)

@@ -76,7 +76,12 @@ def _rows(data: Array, access: Access) -> Array:
 
 class CheckedMemory:
     def __init__(
-        self, layout: Layout, threads: Threads, contents: Mapping[str, Array], filler: Mapping[Instruction, int]
+        self,
+        layout: Layout,
+        threads: Threads,
+        contents: Mapping[str, Array],
+        filler: Mapping[Instruction, int],
+        reverses_atomics: bool,
     ):
         """`filler` gives the byte that an instruction finds where CUDA defines none; elsewhere that is 0."""
         self.layout = layout
@@ -85,6 +90,7 @@ class CheckedMemory:
         self.prints: Counter[bytes] = Counter()
         self.storage: dict[int, Storage] = {}
         self._filler = filler
+        self._reverses_atomics = reverses_atomics
         for slot, region in layout.regions.items():
             if region.buffer:
                 initial = contents[region.name].tobytes() if region.buffer.fill else None
@@ -136,8 +142,9 @@ class CheckedMemory:
             if storage.undefined is not None:
                 _rows(storage.data, as_bits)[part.index] = self._read(as_bits, part)
                 _rows(storage.undefined, as_bits)[part.index] = 0
-            chosen = slice(None) if part.chosen is None else part.chosen
-            found[chosen] = update(_rows(storage.data, access), part.index, part.chosen)
+            turns = slice(None, None, -1 if self._reverses_atomics else 1)
+            chosen = (np.arange(lanes.count) if part.chosen is None else part.chosen)[turns]
+            found[chosen] = update(_rows(storage.data, access), part.index[turns], chosen)
         return found
 
     def undefined(self, instruction: Instruction, kind: FaultKind, lane: int, what: str) -> int:

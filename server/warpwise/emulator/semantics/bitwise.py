@@ -51,7 +51,7 @@ def _find_bit(op: Operation) -> Step:
 
 def _reverse(a: Array) -> Array:
     reversed_bytes = np.packbits(np.unpackbits(np.ascontiguousarray(a).view(np.uint8)), bitorder="little")
-    return reversed_bytes.view(a.dtype).byteswap()
+    return np.asarray(reversed_bytes.view(a.dtype).byteswap())
 
 
 def _field_mask(length: Array, like: Array) -> Array:
@@ -62,9 +62,9 @@ def _field_mask(length: Array, like: Array) -> Array:
 def _extract(a: Array, position: Array, length: Array) -> Array:
     position, length = position & 0xFF, length & 0xFF
     mask = _field_mask(length, bits_of(a)).view(a.dtype)
-    field = (a >> position.astype(a.dtype)) & mask
+    field: Array = (a >> position.astype(a.dtype)) & mask
     if a.dtype.kind == "u":
-        return np.asarray(field)
+        return field
     sign = (a >> np.minimum(position + length - 1, 8 * a.itemsize - 1).astype(a.dtype)) & 1
     return np.where((sign == 1) & (length > 0), field | ~mask, field)
 

@@ -94,6 +94,11 @@ def _approximate(function: Compute) -> Semantics:
     return build
 
 
+def _through_turns(angle: Array) -> Array:
+    """The hardware first scales the angle to turns in single precision, which is why large angles go wrong."""
+    return np.asarray((angle * np.float32(0.5 / np.pi)).astype(np.float64) * (2 * np.pi))
+
+
 def _extreme(op: Operation) -> Step:
     is_min = op.opcode == "min"
     pick = (np.minimum if is_min else np.maximum) if op.has("NaN") else (np.fmin if is_min else np.fmax)
@@ -136,8 +141,8 @@ FLOAT_SEMANTICS: Mapping[str, Semantics] = {
     "rsqrt": _approximate(lambda a: 1 / np.sqrt(a.astype(np.float64))),
     "ex2": _approximate(np.exp2),
     "lg2": _approximate(np.log2),
-    "sin": _approximate(np.sin),
-    "cos": _approximate(np.cos),
+    "sin": _approximate(lambda a: np.sin(_through_turns(a))),
+    "cos": _approximate(lambda a: np.cos(_through_turns(a))),
     "tanh": _approximate(np.tanh),
     "testp": _test_property,
 }

@@ -67,7 +67,7 @@ def _high_product(a: Array, b: Array) -> Array:
     (a_high, a_low), (b_high, b_low) = np.divmod(bits_of(a), 1 << 32), np.divmod(bits_of(b), 1 << 32)
     middle = a_high * b_low + (a_low * b_low >> 32)
     high = (a_high * b_high + (middle >> 32) + (a_low * b_high + (middle & 0xFFFFFFFF) >> 32)).view(a.dtype)
-    return high - np.where(a < 0, b, 0) - np.where(b < 0, a, 0)
+    return np.asarray(high - np.where(a < 0, b, 0) - np.where(b < 0, a, 0))
 
 
 def _product_24(a: Array, b: Array, shift: int) -> Array:

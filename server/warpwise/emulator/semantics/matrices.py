@@ -10,10 +10,11 @@ from warpwise.emulator.instruction import Operand
 from warpwise.emulator.machine import Access, Machine, Step
 from warpwise.emulator.semantics.operation import Operation, Reader, Writer
 from warpwise.emulator.semantics.transfers import columns, describe_access
-from warpwise.emulator.semantics.warps import ALL_LANES, present_members
+from warpwise.emulator.semantics.warps import present_members
 from warpwise.emulator.threads import WARP
 from warpwise.emulator.values import PTX_DTYPES, UNSIGNED, Array, bits_of, decode, encode
 
+_ALL_LANES = 0xFFFFFFFF
 _WIDEST_ACCESS = 16
 _TF32_BITS = 0xFFFFE000
 
@@ -24,7 +25,7 @@ def warp_matrix(op: Operation) -> Step:
     shape = op.required(modifier for modifier in op.unread if re.fullmatch(r"m\d+n\d+k\d+", modifier))
     m, n, k = map(int, re.findall(r"\d+", shape))
     shapes = {"a": (m, k), "b": (k, n), "c": (m, n), "d": (m, n)}
-    check_warp = present_members(op, ALL_LANES)
+    check_warp = present_members(op, _ALL_LANES)
     step = _multiply(op, shapes) if action == "mma" else _transfer(op, shapes[op.required(shapes)], action == "load")
 
     def whole_warp(machine: Machine) -> None:

@@ -1,6 +1,7 @@
 """The instruction table. To support another instruction, add a function from `Operation` to a step."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 from warpwise.domain.errors import UnsupportedError
@@ -11,7 +12,7 @@ from warpwise.emulator.semantics.atomics import atomic
 from warpwise.emulator.semantics.bitwise import BITWISE_SEMANTICS
 from warpwise.emulator.semantics.control import CONTROL_SEMANTICS
 from warpwise.emulator.semantics.conversions import convert
-from warpwise.emulator.semantics.floats import FLOAT_SEMANTICS
+from warpwise.emulator.semantics.floats import FLOAT_SEMANTICS, ROUNDING_MODES
 from warpwise.emulator.semantics.integers import INTEGER_SEMANTICS
 from warpwise.emulator.semantics.matrices import warp_matrix
 from warpwise.emulator.semantics.operation import Operation, Semantics
@@ -48,11 +49,12 @@ def build_step(instruction: Instruction, program: Program) -> Step:
 class Steps(dict[Instruction, Step]):
     """Built when first run, so that an unsupported instruction matters only if a thread gets there."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, rounding: str) -> None:
         self._program = program
+        self._rounding = rounding
 
     def __missing__(self, instruction: Instruction) -> Step:
-        self[instruction] = build_step(instruction, self._program)
+        self[instruction] = build_step(_with_rounding(instruction, self._rounding), self._program)
         return self[instruction]
 
     def run(self, instructions: list[Instruction], machine: Machine) -> None:
@@ -64,5 +66,18 @@ class Steps(dict[Instruction, Step]):
 
 
 @lru_cache(maxsize=16)
-def steps_of(program: Program) -> Steps:
-    return Steps(program)
+def steps_of(program: Program, rounding: str = "rn") -> Steps:
+    """`rounding` takes the place of round-to-nearest in float and double arithmetic."""
+    return Steps(program, rounding)
+
+
+def _with_rounding(instruction: Instruction, mode: str) -> Instruction:
+    modifiers = instruction.modifiers
+    types = [modifier for modifier in modifiers if is_float(modifier)]
+    if mode == "rn" or not types or types[0] not in ("f32", "f64"):
+        return instruction
+    if "rn" in modifiers and instruction.opcode != "wmma":
+        return replace(instruction, modifiers=tuple(mode if item == "rn" else item for item in modifiers))
+    if instruction.opcode in ("add", "sub", "mul") and set(modifiers).isdisjoint(ROUNDING_MODES):
+        return replace(instruction, modifiers=(mode, *modifiers))
+    return instruction

@@ -10,7 +10,6 @@ from warpwise.emulator.semantics.operation import Compute, Operation, Reader, Se
 from warpwise.emulator.threads import WARP, ballot
 from warpwise.emulator.values import Array
 
-ALL_LANES = 0xFFFFFFFF
 _REDUCERS: Mapping[str, np.ufunc] = {
     "add": np.add,
     "min": np.minimum,
@@ -32,10 +31,9 @@ def present_members(op: Operation, mask_operand: Operand) -> Reader:
         if elsewhere is not None and (absent := lanes.where(named & ballot(elsewhere).repeat(WARP) != 0)):
             what = f"names lanes in its `{op.opcode}` mask that do not take part"
             machine.environment.fault(op.instruction, "absent_lane", absent.index[0], what)
-        if named.size > 1 or named[0] != ALL_LANES:
-            if unnamed := lanes.where(named >> machine.threads.lane_in_warp & 1 == 0):
-                what = f"is missing from its own `{op.opcode}` mask"
-                machine.environment.fault(op.instruction, "absent_lane", unnamed.index[0], what)
+        if unnamed := lanes.where(named >> machine.threads.lane_in_warp & 1 == 0):
+            what = f"is missing from its own `{op.opcode}` mask"
+            machine.environment.fault(op.instruction, "absent_lane", unnamed.index[0], what)
         present: Array = named & lanes.warps.repeat(WARP)
         return present
 

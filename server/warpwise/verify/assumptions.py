@@ -1,0 +1,136 @@
+"""What a candidate needs of its callers that the original did not. These runs never make it `different`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from warpwise.domain.errors import InputError, StepLimitError
+from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch, Size
+from warpwise.emulator.values import Array
+from warpwise.verify.faults import stray_access
+from warpwise.verify.runs import Run, run_with
+from warpwise.verify.sizes import Sizes, valid_launch
+from warpwise.verify.trials import Pairing, Result
+from warpwise.workload.workload import Workload
+
+NO_OVERLAP = "buffers do not overlap"
+_MAX_ALIGNMENT = 256
+_MAX_OVERLAPS = 8
+_INDEX_LIMIT = 1 << 31
+
+
+def find_assumptions(pairing: Pairing, sizes: Sizes, passed: Sequence[Result]) -> Iterator[str]:
+    """`passed` are small trials in which the two agreed."""
+    if _adds_restrict(pairing) or any(_needs_separate_buffers(pairing, result) for result in passed):
+        yield NO_OVERLAP
+    if alignment := max((_alignment_needed(pairing, result) for result in passed), default=0):
+        yield f"base pointers are aligned to {alignment} bytes"
+    if _overflows_index(pairing, sizes):
+        yield "sizes fit a 32-bit index: each buffer has under 2^31 elements"
+
+
+def _restricted(workload: Workload) -> set[str]:
+    source, kernel = workload.source, workload.kernel
+    expanded = {each.name: source.expand(each.type_text, kernel.span[0]) for each in kernel.parameters}
+    return {name for name, text in expanded.items() if "__restrict" in text}
+
+
+def _adds_restrict(pairing: Pairing) -> bool:
+    """The compiler may act on that promise in ways that no run shows."""
+    return any(len(_restricted(rival)) > len(_restricted(pairing.original)) for rival in pairing.rivals)
+
+
+def _differs_when_moved(
+    pairing: Pairing, result: Result, move: Callable[[Buffer], Buffer], contents: Mapping[str, Array]
+) -> bool:
+    def moved(run: Run) -> Run:
+        return run_with(run.program, run.launch.with_buffers(move), contents, 4 * run.steps, frozenset())
+
+    try:
+        original = moved(result.original)
+        if original.execution.fault or result.candidate is None:
+            return False
+        difference = pairing.judge(result.trial, original, moved(result.candidate)).difference
+    except StepLimitError:
+        return False
+    return difference is not None and difference.cause == "wrong"
+
+
+def _movable(launch: Launch) -> list[Buffer]:
+    return [buffer for buffer in launch.buffers.values() if buffer not in launch.variables and buffer.count]
+
+
+def _needs_separate_buffers(pairing: Pairing, result: Result) -> bool:
+    if _restricted(pairing.original):
+        return False
+    buffers = _movable(result.original.launch)
+    pairs = (
+        (written, other, at_end)
+        for at_end in (False, True)
+        for written in buffers
+        for other in buffers
+        if written.role != "in" and other is not written and other.type == written.type and other.fill
+    )
+    return any(_differs_when_overlapping(pairing, result, *pair) for pair in islice(pairs, _MAX_OVERLAPS))
+
+
+def _differs_when_overlapping(pairing: Pairing, result: Result, written: Buffer, other: Buffer, at_end: bool) -> bool:
+    """`written` lies at the start of `other`, or starts at its last element."""
+    start = (other.count or 1) - 1 if at_end else 0
+    joined = replace(other, count=max(other.count or 0, start + (written.count or 0)), role="inout")
+    shifts = {written.name: start, other.name: 0}
+
+    def move(buffer: Buffer) -> Buffer:
+        return replace(joined, offset=buffer.offset + shifts[buffer.name]) if buffer.name in shifts else buffer
+
+    contents = result.original.contents
+    return _differs_when_moved(
+        pairing, result, move, {**contents, other.name: np.resize(contents[other.name], joined.count or 0)}
+    )
+
+
+def _alignment_needed(pairing: Pairing, result: Result) -> int:
+    buffers = {buffer.name: buffer for buffer in _movable(result.original.launch)}
+    needed = 0
+    shift = min((TYPE_BYTES[buffer.type] for buffer in buffers.values()), default=_MAX_ALIGNMENT)
+    while shift < _MAX_ALIGNMENT:
+        padding = {name: -(-shift // TYPE_BYTES[buffer.type]) for name, buffer in buffers.items()}
+
+        def move(buffer: Buffer, padding: Mapping[str, int] = padding) -> Buffer:
+            extra = padding.get(buffer.name, 0)
+            return replace(buffer, count=(buffer.count or 0) + extra, offset=buffer.offset + extra)
+
+        contents = {
+            name: np.pad(values, (padding.get(name, 0), 0)) for name, values in result.original.contents.items()
+        }
+        if not _differs_when_moved(pairing, result, move, contents):
+            break
+        needed = shift = 2 * shift
+    return needed
+
+
+def _overflows_index(pairing: Pairing, sizes: Sizes) -> bool:
+    size = _past_index_limit(pairing.original, sizes)
+    launch = valid_launch(pairing.original, size) if size else None
+    try:
+        rival = pairing.rival_at(size) if size and launch else None
+        if launch is None or rival is None or valid_launch(rival[0], size or {}) is None:
+            return False
+        return stray_access(*rival) is not None and stray_access(pairing.original, launch) is None
+    except (InputError, StepLimitError):
+        return False
+
+
+def _past_index_limit(workload: Workload, sizes: Sizes) -> Size | None:
+    """The largest stated size, grown until a buffer has more elements than an `int` can index."""
+    size = dict(workload.sizes[-1])
+    for turn in range(64 if sizes.names else 0):
+        name = sizes.names[turn % len(sizes.names)]
+        grown = {**size, name: 2 * size[name]}
+        if launch := valid_launch(workload, grown):
+            size = grown
+            if max((buffer.count or 0 for buffer in launch.buffers.values()), default=0) > 1.2 * _INDEX_LIMIT:
+                return size
+    return None

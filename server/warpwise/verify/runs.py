@@ -1,0 +1,88 @@
+"""A launch made ready for the emulator, and what came of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from warpwise.domain.errors import StepLimitError
+from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch
+from warpwise.emulator.checking.execution import Disturbance, Execution, execute
+from warpwise.emulator.program import Program, program_for
+from warpwise.emulator.values import Array
+from warpwise.verify.data import DataKind, contents_of
+from warpwise.workload.workload import Workload
+
+MAX_BYTES = 48 << 20
+_BYTES_PER_STEP = 1024
+_FIRST_GUESS = 4096
+# Other rounding may make a loop run longer.
+_DISTURBED_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Run:
+    program: Program
+    launch: Launch
+    contents: Mapping[str, Array]
+    execution: Execution
+    inferred: frozenset[str]
+    """The buffers whose counts were taken from the original's accesses."""
+
+    @property
+    def steps(self) -> float:
+        return self.execution.steps + _total_bytes(self.launch) / _BYTES_PER_STEP
+
+    def disturbed(self, disturbance: Disturbance) -> Execution:
+        return execute(self.program, self.launch, self.contents, _DISTURBED_STEPS * self.execution.steps, disturbance)
+
+    def beside(self, program: Program, launch: Launch, step_limit: float) -> "Run":
+        """Another kernel's run on the same memory."""
+        own = self.launch.buffers
+
+        def same_memory(buffer: Buffer) -> Buffer:
+            # The type may differ where the kernel takes the memory as vectors or words.
+            offset = buffer.offset * TYPE_BYTES[buffer.type] // TYPE_BYTES[own[buffer.name].type]
+            return replace(own[buffer.name], offset=offset)
+
+        return run_with(program, launch.with_buffers(same_memory), self.contents, step_limit, self.inferred)
+
+
+def run_with(
+    program: Program, launch: Launch, contents: Mapping[str, Array], step_limit: float, inferred: frozenset[str]
+) -> Run:
+    return Run(program, launch, contents, execute(program, launch, contents, step_limit), inferred)
+
+
+def run_first(workload: Workload, launch: Launch, kind: DataKind, seed: int, step_limit: float) -> Run:
+    """Makes the data. A buffer of unknown size grows until the kernel stays inside it, and is then cut to fit."""
+    program = program_for(workload.compiled(launch))
+    inferred = frozenset(name for name, buffer in launch.buffers.items() if buffer.count is None)
+    counts = dict.fromkeys(inferred, _FIRST_GUESS + launch.blocks * launch.threads_per_block)
+    while True:
+        sized = _with_counts(launch, counts)
+        if _total_bytes(sized) > min(MAX_BYTES, step_limit * _BYTES_PER_STEP):
+            raise StepLimitError("the buffers are too large to emulate", program.path)
+        contents = {name: contents_of(buffer, kind, seed) for name, buffer in sized.buffers.items()}
+        run = run_with(program, sized, contents, step_limit, inferred)
+        extents = run.execution.extents
+        if not (outgrown := [name for name in inferred if extents[name] > counts[name]]):
+            return run if run.execution.fault else _cut(run, {name: extents[name] for name in inferred})
+        counts |= {name: 4 * extents[name] for name in outgrown}
+
+
+def _total_bytes(launch: Launch) -> int:
+    return sum((buffer.count or 0) * TYPE_BYTES[buffer.type] for buffer in launch.buffers.values())
+
+
+def _with_counts(launch: Launch, counts: Mapping[str, int]) -> Launch:
+    def sized(buffer: Buffer) -> Buffer:
+        return replace(buffer, count=counts.get(buffer.name, buffer.count))
+
+    return launch.with_buffers(sized)
+
+
+def _cut(run: Run, counts: Mapping[str, int]) -> Run:
+    def cut(arrays: Mapping[str, Array]) -> dict[str, Array]:
+        return {name: values[: counts.get(name)] for name, values in arrays.items()}
+
+    execution = replace(run.execution, buffers=cut(run.execution.buffers), unwritten=cut(run.execution.unwritten))
+    return Run(run.program, _with_counts(run.launch, counts), cut(run.contents), execution, run.inferred)
