@@ -24,3 +24,8 @@ class Device:
     @property
     def architecture(self) -> str:
         return "sm_{}{}".format(*self.compute_capability)
+
+    @property
+    def tensor_fmas_per_sm(self) -> int:
+        """Dense FP16 multiply-adds a cycle, at the data sheets' peak."""
+        return {(8, 0): 1024, (9, 0): 2048, (10, 0): 4096}.get(self.compute_capability, 512)

@@ -78,15 +78,24 @@ class Loop:
         self.exit_tests: list[ExitTest] = []
         self.has_other_exits = False
         self.depends_on_data = False
+        self.is_open_ended = False
+        """Data or floats decide when it ends, so it may run longer here than it does for real."""
+        self.exit: Block | None = None
         for block in blocks:
-            targets = (block.taken, block.next)
-            if block.predicate and not all(to and header.index < to.index <= latch.index for to in targets):
+            outside = [to for to in (block.taken, block.next) if not (to and header.index < to.index <= latch.index)]
+            if block.predicate and outside:
+                self.exit = outside[0]
                 self._find_exit_tests(block.predicate, ())
                 self.depends_on_data |= block.predicate in dataflow.loaded
+                self.is_open_ended |= self.depends_on_data or self._moves_with_floats(block.predicate, dataflow)
         self.is_straight = len([block for block in blocks if block.predicate]) <= 1
 
     def _type(self, register: str) -> str:
         return self._definitions[register][0].modifiers[-1]
+
+    def _moves_with_floats(self, predicate: str, dataflow: Dataflow) -> bool:
+        floats = [name for name in self._carried if is_float(self._type(name))]
+        return bool(floats) and predicate in dataflow.affected_by(floats)
 
     def _steps(self, register: str, counter: str, path: tuple[str, ...]) -> bool:
         """Whether `register` is `counter` plus amounts that the loop does not change."""

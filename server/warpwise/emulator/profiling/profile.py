@@ -1,59 +1,86 @@
 """One launch's profile."""
 
-from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
 from warpwise.domain.launch import Launch
-from warpwise.domain.profile import Count, Profile
+from warpwise.domain.profile import Profile, Runs
 from warpwise.emulator.budget import StepBudget
 from warpwise.emulator.layout import Layout
 from warpwise.emulator.machine import Machine
+from warpwise.emulator.profiling.loops import Loop
 from warpwise.emulator.profiling.memory import CountingMemory
-from warpwise.emulator.profiling.sampler import Sampler, plan_of
-from warpwise.emulator.profiling.units import is_free, unit_of
+from warpwise.emulator.profiling.plan import plan_of
+from warpwise.emulator.profiling.sampler import Sampler
 from warpwise.emulator.profiling.weights import Weights
 from warpwise.emulator.program import Program
+from warpwise.emulator.threads import padded_block_size
+from warpwise.emulator.values import Array
 
-_STEP_LIMIT = 1_500_000
+_STEP_LIMIT = 600_000
+_SAMPLED_LANES = 4096
+_FEWEST_BLOCKS, _MOST_BLOCKS = 8, 32
+# Where the sampled blocks' work varies by more than this, and a run is quick, more blocks are sampled.
+_UNEVEN = 0.25
+_MORE_BLOCKS = 4
 
 
 def profile_launch(program: Program, launch: Launch) -> Profile:
     """Takes about as long at any size. Buffers need no count."""
-    plan, weights = plan_of(program), Weights(launch)
-    memory = CountingMemory(Layout(program, launch), weights, plan.dataflow)
-    sampler = Sampler(Machine(program, weights.threads, memory), weights, StepBudget(_STEP_LIMIT))
-    with np.errstate(all="ignore"):
-        sampler.run()
-    lines = _counts_by_line(program, sampler, weights, memory)
-    totals: dict[Count, float] = defaultdict(float)
-    for counts in lines.values():
-        for name, amount in counts.items():
-            totals[name] += amount
-    loops = [loop for index, loop in plan.loops.items() if loop.depends_on_data and index in sampler.runs]
-    return Profile(
-        counts=dict(totals),
-        lines={line: dict(counts) for line, counts in lines.items() if line},
-        buffers=memory.traffic(),
-        data_dependent_lines=tuple(sorted({loop.latch.line for loop in loops if loop.latch.line})),
-        stray_access=memory.stray_access,
-    )
+    blocks = min(max(_SAMPLED_LANES // padded_block_size(launch), _FEWEST_BLOCKS), _MOST_BLOCKS)
+    sample = _Sample(program, launch, blocks)
+    is_quick = sample.budget.spent < _STEP_LIMIT / _MORE_BLOCKS**3
+    if launch.blocks > blocks and is_quick and sample.unevenness() > _UNEVEN:
+        sample = _Sample(program, launch, blocks * _MORE_BLOCKS)
+    return sample.profile()
 
 
-def _counts_by_line(
-    program: Program, sampler: Sampler, weights: Weights, memory: CountingMemory
-) -> dict[int | None, dict[Count, float]]:
-    lines: dict[int | None, dict[Count, float]] = defaultdict(lambda: defaultdict(float))
-    for index, runs in sampler.runs.items():
-        block = program.blocks[index]
-        warps, threads = float(weights.of_warp @ runs), float(weights.of_warp @ sampler.thread_runs[index])
-        issued = [(item.line, unit_of(item)) for item in block.instructions if not is_free(item)]
-        for line, unit in [*issued, (block.line, "branch")] if block.predicate else issued:
-            lines[line]["instructions"] += warps
-            lines[line]["thread_instructions"] += threads
-            if unit:
-                lines[line][unit] += warps
-    for instruction, counts in memory.counts.items():
-        for name, amount in counts.items():
-            lines[instruction.line][name] += amount
-    return lines
+class _Sample:
+    def __init__(self, program: Program, launch: Launch, blocks: int) -> None:
+        self.budget = StepBudget(_STEP_LIMIT)
+        self._program, self._plan, self._weights = program, plan_of(program), Weights(launch, blocks)
+        self._memory = CountingMemory(Layout(program, launch), self._weights, self._plan)
+        self._sampler = Sampler(Machine(program, self._weights.threads, self._memory), self._weights, self.budget)
+        with np.errstate(all="ignore"):
+            self._sampler.run()
+        sizes = [len(block.instructions) + 1 for block in program.blocks]
+        self._work = sum(sizes[index] * self._by_block(runs).sum(axis=1) for index, runs in self._sampler.runs.items())
+
+    def unevenness(self) -> float:
+        """The standard deviation of a block's work, over the mean."""
+        return float(np.sqrt(np.average((self._relative_work() - 1) ** 2, weights=self._weights.of_block)))
+
+    def profile(self) -> Profile:
+        plan, ran = self._plan, self._sampler.runs
+        sites, buffers = self._memory.traffic()
+        return Profile(
+            runs=tuple(self._runs(index) if index in ran else Runs() for index in range(len(self._program.blocks))),
+            sites=sites,
+            buffers=buffers,
+            slowest_block=float(self._relative_work().max()),
+            data_dependent_lines=_lines(loop for at, loop in plan.loops.items() if loop.depends_on_data and at in ran),
+            unfinished_lines=_lines(self._sampler.unfinished),
+            unknown_instructions=tuple(sorted({item.name for item in plan.unknown if plan.places[item][0] in ran})),
+            steering_buffers=tuple(sorted(self._memory.steering_buffers)),
+            stray_access=self._memory.stray_access,
+        )
+
+    def _relative_work(self) -> Array:
+        return np.asarray(self._work / np.average(self._work, weights=self._weights.of_block))
+
+    def _by_block(self, by_warp: Array) -> Array:
+        return by_warp.reshape(len(self._weights.of_block), -1)
+
+    def _runs(self, index: int) -> Runs:
+        sampler, weights = self._sampler, self._weights
+        return Runs(
+            warps=float(weights.of_warp @ sampler.runs[index]),
+            threads=float(weights.of_warp @ sampler.thread_runs[index]),
+            busiest_warps=float(weights.of_block @ self._by_block(sampler.runs[index]).max(axis=1)),
+            entries=float(weights.of_warp @ sampler.entries[index]) if index in sampler.entries else 0.0,
+        )
+
+
+def _lines(loops: Iterable[Loop]) -> tuple[int, ...]:
+    return tuple(sorted({loop.latch.line for loop in loops if loop.latch.line}))

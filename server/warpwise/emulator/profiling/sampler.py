@@ -1,18 +1,15 @@
 """Runs sampled blocks, and of each long loop only a few weighted trips."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
-from warpwise.emulator.budget import StepBudget, steps_for
+from warpwise.emulator.budget import StepBudget
 from warpwise.emulator.flow import Block
-from warpwise.emulator.instruction import Instruction
 from warpwise.emulator.machine import Machine
-from warpwise.emulator.profiling.dataflow import Dataflow, touches_memory
 from warpwise.emulator.profiling.loops import Loop
+from warpwise.emulator.profiling.plan import plan_of
 from warpwise.emulator.profiling.weights import Trip, Weights
-from warpwise.emulator.program import Program
 from warpwise.emulator.semantics.table import steps_of
 from warpwise.emulator.threads import WARP, Lanes
 from warpwise.emulator.values import PTX_DTYPES, Array, reinterpret
@@ -21,36 +18,10 @@ _SAMPLES_IF_EVEN = 1
 _SAMPLES = 4
 # A loop that data can end is jumped only once no lane has left for this many trips.
 _QUIET_TRIPS = 64
+# Once a loop has taken this share of the budget, we stop waiting for data to end it.
+_PATIENCE = 0.15
+_TRIPS_IF_IMPATIENT = 3
 _GOLDEN_RATIO = 0.6180339887
-
-
-class Plan:
-    """What does not change from one launch of a program to the next."""
-
-    def __init__(self, program: Program) -> None:
-        self.dataflow = Dataflow(program)
-        self.loops = {
-            block.index: Loop(block, block.latch, program, self.dataflow) for block in program.blocks if block.latch
-        }
-        copies: dict[Instruction, list[Instruction]] = {}
-        for loop in self.loops.values():
-            for test in loop.exit_tests:
-                copies.setdefault(test.comparison, []).extend(test.copies())
-        self.to_run = [
-            [
-                step
-                for instruction in block.instructions
-                if instruction in self.dataflow.steering or touches_memory(instruction)
-                for step in (*copies.get(instruction, ()), instruction)
-            ]
-            for block in program.blocks
-        ]
-        self.steps = [steps_for(instructions) for instructions in self.to_run]
-
-
-@lru_cache(maxsize=16)
-def plan_of(program: Program) -> Plan:
-    return Plan(program)
 
 
 @dataclass(frozen=True)
@@ -73,6 +44,8 @@ class Sampler:
         self.runs: dict[int, Array] = {}
         """For each block of the program, how often each sampled warp runs it."""
         self.thread_runs: dict[int, Array] = {}
+        self.entries: dict[int, Array] = {}
+        self.unfinished: set[Loop] = set()
 
     def run(self) -> None:
         self._run_between(0, len(self._machine.program.blocks))
@@ -104,23 +77,41 @@ class Sampler:
         return self._machine.pending.pop(loop.latch.index, None)
 
     def _run_loop(self, loop: Loop) -> None:
-        lanes: Lanes | None = self._machine.pending.pop(loop.header.index)
+        index = loop.header.index
+        lanes = self._machine.pending.pop(index)
+        self.entries[index] = self.entries.get(index, 0) + (lanes.warps != 0) * self._weights.repeats
+        has_jumped = self._run_trips(loop, lanes)
+        self._weights.passes += has_jumped or not self._weights.trips
+
+    def _run_trips(self, loop: Loop, lanes: Lanes | None) -> bool:
+        """Returns whether any trips were jumped over."""
         states = [self._state(loop, Trip())]
-        quiet_trips = wait = 0
+        deadline = self._budget.spent + _PATIENCE * self._budget.limit * (loop not in self.unfinished)
+        has_jumped, quiet_trips, wait, late_trips = False, 0, 0, 0
         while lanes:
             trip, before = Trip(), lanes.count
             lanes = self._run_trip(loop, lanes, trip)
             states = [*states[-2:], self._state(loop, trip)]
             quiet_trips = quiet_trips + 1 if lanes and lanes.count == before else 0
+            late_trips += loop.is_open_ended and self._budget.spent > deadline
+            is_overdue = late_trips >= _TRIPS_IF_IMPATIENT
             wait -= 1
-            if not lanes or len(states) < 3 or wait > 0 or (loop.has_other_exits and quiet_trips < _QUIET_TRIPS):
+            is_waiting = wait > 0 or (loop.has_other_exits and quiet_trips < _QUIET_TRIPS)
+            if not lanes or len(states) < 3 or (is_waiting and not is_overdue):
                 continue
             trips = self._steady_trips(loop, lanes, states)
-            if trips is None or trips.max() <= self._samples(loop, lanes, trips):
-                wait = _SAMPLES + 1
-            else:
+            if is_overdue:
+                self.unfinished.add(loop)
+            if trips is not None and trips.max() > self._samples(loop, lanes, trips):
                 lanes = self._jump(loop, lanes, trips, states)
-                states = [self._state(loop, trip)]
+                has_jumped, states = True, [self._state(loop, trip)]
+            elif is_overdue and (trips is None or has_jumped):
+                self._weights.stale |= loop.stale_after_jump | loop.counters.keys()
+                self._machine.send(loop.exit, lanes)
+                break
+            else:
+                wait = _SAMPLES + 1
+        return has_jumped
 
     def _state(self, loop: Loop, trip: Trip) -> _State:
         registers = self._machine.registers

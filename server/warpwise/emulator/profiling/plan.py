@@ -1,0 +1,54 @@
+"""What a profile works out once for a program, whatever the launch."""
+
+from functools import lru_cache
+
+from warpwise.domain.errors import UnsupportedError
+from warpwise.emulator.budget import steps_for
+from warpwise.emulator.instruction import Instruction
+from warpwise.emulator.profiling.dataflow import Dataflow, address_registers, touches_memory
+from warpwise.emulator.profiling.loops import Loop
+from warpwise.emulator.program import Program
+from warpwise.emulator.semantics.table import build_step
+
+
+class Plan:
+    def __init__(self, program: Program) -> None:
+        self.dataflow = Dataflow(program)
+        self.loops = {
+            block.index: Loop(block, block.latch, program, self.dataflow) for block in program.blocks if block.latch
+        }
+        self.places = {
+            instruction: (block.index, position)
+            for block in program.blocks
+            for position, instruction in enumerate(block.instructions)
+        }
+        accesses = set(filter(touches_memory, self.places))
+        self.gathers = {item for item in accesses if not self.dataflow.loaded.isdisjoint(address_registers(item))}
+        """The accesses whose addresses depend on loaded values."""
+        self.unknown = _unknown(program, [item for item in self.places if item not in self.dataflow.steering])
+        """The instructions that the emulator cannot run, and that a profile can do without."""
+        needed = (self.dataflow.steering | accesses) - self.unknown
+        copies: dict[Instruction, list[Instruction]] = {}
+        for loop in self.loops.values():
+            for test in loop.exit_tests:
+                copies.setdefault(test.comparison, []).extend(test.copies())
+        self.to_run = [
+            [step for item in block.instructions if item in needed for step in (*copies.get(item, ()), item)]
+            for block in program.blocks
+        ]
+        self.steps = [steps_for(instructions) for instructions in self.to_run]
+
+
+@lru_cache(maxsize=16)
+def plan_of(program: Program) -> Plan:
+    return Plan(program)
+
+
+def _unknown(program: Program, instructions: list[Instruction]) -> set[Instruction]:
+    names = set()
+    for name, example in {instruction.name: instruction for instruction in instructions}.items():
+        try:
+            build_step(example, program)
+        except UnsupportedError:
+            names.add(name)
+    return {instruction for instruction in instructions if instruction.name in names} if names else set()
