@@ -1,0 +1,1 @@
+"""Measurements that outlive a process."""
