@@ -1,6 +1,6 @@
 """How finely a kernel computes, read from the instructions that it ran."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import sqrt
 
 from warpwise.domain.launch import Buffer
@@ -16,13 +16,23 @@ def _float_types(instruction: Instruction) -> list[str]:
     return [modifier.removesuffix("x2") for modifier in instruction.modifiers if is_float(modifier)]
 
 
-def narrow_roundings(instructions: Iterable[Instruction]) -> dict[tuple[str, bool], Instruction]:
+def _constants(instructions: Collection[Instruction]) -> set[str]:
+    """The registers that only ever hold a literal."""
+    literal = {name for item in instructions if item.opcode == "mov" and not item.reads() for name in item.writes()}
+    return literal - {name for item in instructions if item.reads() or item.opcode != "mov" for name in item.writes()}
+
+
+def narrow_roundings(instructions: Collection[Instruction]) -> dict[tuple[str, bool], Instruction]:
     """Where values are rounded to less than float: by format, and by whether that is arithmetic or a conversion."""
     found = {}
+    if not any(name.removesuffix("x2") in _NARROW for item in instructions for name in item.modifiers):
+        return {}
+    constants = _constants(instructions)
     for instruction in instructions:
         types = _float_types(instruction)
         if instruction.opcode == "cvt" and len(types) == 2 and types[1] not in _NARROW:
-            found[types[0], False] = instruction
+            if not constants.issuperset(instruction.reads()):
+                found[types[0], False] = instruction
         elif instruction.opcode in _ROUNDING_OPCODES and types:
             found[types[0], True] = instruction
         elif "mma" in instruction.modifiers and types:
@@ -31,7 +41,7 @@ def narrow_roundings(instructions: Iterable[Instruction]) -> dict[tuple[str, boo
 
 
 def lowered_precision(
-    original: Iterable[Instruction], candidate: Iterable[Instruction]
+    original: Collection[Instruction], candidate: Collection[Instruction]
 ) -> tuple[str, Instruction] | None:
     """A format narrower than both float and the original's, and an instruction of the candidate that rounds to it."""
     before = narrow_roundings(original)

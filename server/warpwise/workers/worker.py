@@ -28,6 +28,7 @@ class Worker:
         self._child: _Child | None = None
         self._turn = threading.Lock()
         self._lifecycle = threading.Lock()
+        self._is_closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -58,8 +59,15 @@ class Worker:
                 self._child.kill()
                 self._child = None
 
+    def close(self) -> None:
+        """Stop for good, so that a call which another thread is about to make starts no new child."""
+        self._is_closed = True
+        self.stop()
+
     def _running_child(self) -> "_Child":
         with self._lifecycle:
+            if self._is_closed:
+                raise WorkerError(f"the {self._name} worker was closed")
             if self._child is None or self._child.process.poll() is not None:
                 self._child = _Child()
             return self._child
