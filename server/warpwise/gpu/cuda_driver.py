@@ -1,41 +1,37 @@
 """The `Driver` made of cuda-bindings. Only the GPU worker imports this."""
 
 import ctypes
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver as cuda
 
-from warpwise.domain.device import Device
 from warpwise.domain.errors import UnavailableError
-from warpwise.gpu.attributes import describe_device
-from warpwise.gpu.driver import Call, Handle
+from warpwise.gpu.driver import Call, Handle, require_index, require_version
 from warpwise.gpu.errors import GpuError
 
-_CUDA_13 = 13000
-_OLDEST_CAPABILITY = (7, 5)
 _NAME_BYTES = 256
 _DEFAULT_STREAM = 0
 
 
 class CudaDriver:
-    """The first visible device, on its default stream. Describing it makes no context, and so takes no GPU memory."""
-
-    def __init__(self) -> None:
+    def __init__(self, index: int) -> None:
         _initialise()
-        self._device = _checked(cuda.cuDeviceGet(0), "find the GPU")
-        name = _checked(cuda.cuDeviceGetName(_NAME_BYTES, self._device), "name the GPU")
-        self._description = describe_device(name.partition(b"\0")[0].decode(), self._attribute)
-        if self._description.compute_capability < _OLDEST_CAPABILITY:
-            raise UnavailableError(f"the {self._description.name} is too old: CUDA 13 needs compute capability 7.5")
+        require_index(index, _checked(cuda.cuDeviceGetCount(), "count the GPUs"))
+        self._device = _checked(cuda.cuDeviceGet(index), "find the GPU")
 
-    def make_current(self) -> None:
+    def name(self) -> str:
+        name: bytes = _checked(cuda.cuDeviceGetName(_NAME_BYTES, self._device), "name the GPU")
+        return name.partition(b"\0")[0].decode()
+
+    def attribute(self, name: str) -> int:
+        attribute = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name.upper()}")
+        return int(_checked(cuda.cuDeviceGetAttribute(attribute, self._device), f"read the GPU's {name}"))
+
+    def open(self) -> None:
         context = _checked(cuda.cuDevicePrimaryCtxRetain(self._device), "open the GPU")
         _checked(cuda.cuCtxSetCurrent(context), "open the GPU")
-
-    def device(self) -> Device:
-        return self._description
+        self._start, self._stop = (_checked(cuda.cuEventCreate(0), "make a timer") for _ in range(2))
 
     def free_bytes(self) -> int:
         return int(_checked(cuda.cuMemGetInfo(), "read the free memory"))
@@ -47,15 +43,16 @@ class CudaDriver:
         _checked(cuda.cuMemFree(address), "free memory")
 
     def upload(self, address: int, data: np.ndarray) -> None:
-        data = np.ascontiguousarray(data)
         _checked(cuda.cuMemcpyHtoD(address, data.ctypes.data, data.nbytes), "copy data to the GPU")
+
+    def download(self, address: int, data: np.ndarray) -> None:
+        _checked(cuda.cuMemcpyDtoH(data.ctypes.data, address, data.nbytes), "copy data from the GPU")
 
     def copy(self, target: int, source: int, size_bytes: int) -> None:
         _checked(cuda.cuMemcpyDtoDAsync(target, source, size_bytes, _DEFAULT_STREAM), "copy a buffer")
 
-    def load(self, image: bytes) -> Handle:
-        # PTX is read up to a zero byte.
-        return _checked(cuda.cuModuleLoadData(image + b"\0"), "load the kernel")
+    def load(self, ptx: str, cubin: bytes | None) -> Handle:
+        return _checked(cuda.cuModuleLoadData(cubin or ptx.encode() + b"\0"), "load the kernel")
 
     def unload(self, module: Handle) -> None:
         _checked(cuda.cuModuleUnload(module), "unload the kernel")
@@ -85,22 +82,17 @@ class CudaDriver:
         _checked(reply, "launch the kernel")
 
     def start_timer(self) -> None:
-        start, _ = self._events
-        _checked(cuda.cuEventRecord(start, _DEFAULT_STREAM), "start the timer")
+        _checked(cuda.cuEventRecord(self._start, _DEFAULT_STREAM), "start the timer")
 
-    def stop_timer(self) -> float:
-        start, stop = self._events
-        _checked(cuda.cuEventRecord(stop, _DEFAULT_STREAM), "run the kernel")
-        _checked(cuda.cuEventSynchronize(stop), "run the kernel")
-        return float(_checked(cuda.cuEventElapsedTime(start, stop), "read the timer")) * 1e3
+    def stop_timer(self) -> None:
+        _checked(cuda.cuEventRecord(self._stop, _DEFAULT_STREAM), "run the kernel")
 
-    @cached_property
-    def _events(self) -> tuple[Handle, Handle]:
-        return _checked(cuda.cuEventCreate(0), "make a timer"), _checked(cuda.cuEventCreate(0), "make a timer")
-
-    def _attribute(self, name: str) -> int:
-        attribute = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name.upper()}")
-        return int(_checked(cuda.cuDeviceGetAttribute(attribute, self._device), f"read the GPU's {name}"))
+    def read_timer(self) -> float | None:
+        reply = cuda.cuEventQuery(self._stop)
+        if reply[0] == cuda.CUresult.CUDA_ERROR_NOT_READY:
+            return None
+        _checked(reply, "run the kernel")
+        return float(_checked(cuda.cuEventElapsedTime(self._start, self._stop), "read the timer")) * 1e3
 
 
 def _initialise() -> None:
@@ -108,11 +100,8 @@ def _initialise() -> None:
         status, version = cuda.cuDriverGetVersion()
     except RuntimeError:
         raise UnavailableError("there is no GPU to use: no NVIDIA driver is installed") from None
-    if status == cuda.CUresult.CUDA_SUCCESS and version < _CUDA_13:
-        supported = f"{version // 1000}.{version % 1000 // 10}"
-        raise UnavailableError(
-            f"the NVIDIA driver is too old: it supports CUDA {supported}, and warpwise needs CUDA 13 (driver 580)"
-        )
+    if status == cuda.CUresult.CUDA_SUCCESS:
+        require_version(version)
     (status,) = cuda.cuInit(0)
     if status == cuda.CUresult.CUDA_ERROR_NO_DEVICE:
         raise UnavailableError("there is no GPU to use: the NVIDIA driver finds none")

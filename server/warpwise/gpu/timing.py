@@ -1,120 +1,112 @@
-"""Time one launch the way the corpus was timed."""
+"""Time launches the way the corpus was timed, and keep only the times taken while the GPU was ours alone."""
 
-import struct
-from collections.abc import Callable
-from importlib.resources import files
-from statistics import median
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from warpwise.domain.errors import InputError
-from warpwise.domain.kernel import CompiledKernel
-from warpwise.domain.launch import Launch
-from warpwise.domain.measurement import Measurement
-from warpwise.emulator.parameters import pack_argument
-from warpwise.gpu.driver import Call, Driver, Handle
-from warpwise.gpu.memory import DeviceMemory, needed_bytes
-
-# About half a millisecond, in which Python queues the launch and its two events.
-_HOLD_CYCLES = 1_000_000
-# L2 does not evict in strict order, so reading just its own size would leave some of it.
-_FLUSH_L2_SIZES = 4
-_FLUSH_THREADS = 256
-_FLUSH_BYTES_PER_BLOCK = _FLUSH_THREADS * 16
+from warpwise.domain.measurement import Duel, Measurement
+from warpwise.gpu.filling import size_bytes
+from warpwise.gpu.guest import Guest
+from warpwise.gpu.outputs import Reference
+from warpwise.gpu.samples import Samples, speedup
+from warpwise.gpu.stage import Stage, Subject, Variant
+from warpwise.gpu.stopwatch import Stopwatch
 
 # Clocks take tens of milliseconds of work to rise from idle.
 _WARM_UP_LAUNCHES = 100
 _WARM_UP_US = 50_000
-_FEWEST_SAMPLES = 3
 _ROUND_SAMPLES = 10
-_MOST_SAMPLES = 200
-_SAMPLING_US = 1_000_000
-_SETTLED = 0.005
+_ROUND_US = 50_000
+_FEWEST_SAMPLES = 3
+_FEWEST_PAIRS = 7
+_MOST_SAMPLES = 100
+_SAMPLING_US = 200_000
 
 
-def measure(driver: Driver, kernel: CompiledKernel, launch: Launch) -> Measurement:
-    """After an error nothing is freed: the context may be dead, and goes with its worker."""
-    device = driver.device()
-    flush_blocks = -(-_FLUSH_L2_SIZES * device.l2_bytes // _FLUSH_BYTES_PER_BLOCK)
-    flush_bytes = flush_blocks * _FLUSH_BYTES_PER_BLOCK
-    _require_arguments(kernel, launch)
-    _require_memory(driver, needed_bytes(launch) + flush_bytes)
-
-    module = driver.load(kernel.cubin)
-    support = driver.load((files("warpwise.gpu") / "support.ptx").read_bytes())
-    memory = DeviceMemory(driver)
-    memory.place(launch, module)
-    arguments = [pack_argument(argument, memory.address_of) for argument in launch.arguments]
-    function = driver.function(module, kernel.symbol, launch.shared_bytes)
-    timed = Call(function, launch.grid, launch.block, launch.shared_bytes, arguments)
-    flush = _support_call(driver, support, "flush", flush_blocks, _FLUSH_THREADS, memory.allocate(flush_bytes))
-    hold = _support_call(driver, support, "hold", 1, 1, _HOLD_CYCLES)
-
-    def sample(*preparations: Call) -> float:
-        memory.restore()
-        for preparation in preparations:
-            driver.launch(preparation)
-        driver.start_timer()
-        driver.launch(timed)
-        return driver.stop_timer()
-
-    _warm_up(lambda: sample(flush, hold))
-    cold = _settled_samples(lambda: sample(flush, hold))
-    warm = _settled_samples(lambda: sample(hold))
-    memory.release()
-    driver.unload(module)
-    driver.unload(support)
-    return Measurement(device.key, median(cold), median(warm), _spread(cold))
+def measure(guest: Guest, variant: Variant, expected_us: float | None) -> Measurement:
+    stage = Stage(guest.driver, [variant])
+    guest.require_short(expected_us or 0, "is forecast to take")
+    with _staged(guest, stage, 0) as (stopwatch, subjects):
+        _first_run(guest, stopwatch, subjects[0])
+        (samples,) = _sample(stopwatch, subjects, _FEWEST_SAMPLES)
+    return samples.measurement(guest.device.key)
 
 
-def _require_arguments(kernel: CompiledKernel, launch: Launch) -> None:
-    """The driver reads as many bytes as the kernel declares, whatever it was given."""
-    given = [len(pack_argument(argument, lambda _: 0)) for argument in launch.arguments]
-    declared = [parameter.size_bytes for parameter in kernel.parameters]
-    if given != declared:
-        message = f"{launch.kernel} takes parameters of {declared} bytes, but the workload gives {given}"
-        raise InputError(message, kernel.path)
+def compare(guest: Guest, variants: Sequence[Variant], tolerance: float | None, expected_us: float | None) -> Duel:
+    stage = Stage(guest.driver, variants)
+    guest.require_short(expected_us or 0, "is forecast to take")
+    compared = [stage.buffers[name] for name in variants[0][1].buffers]
+    with _staged(guest, stage, sum(map(size_bytes, compared))) as (stopwatch, subjects):
+        original, candidate = subjects
+        _first_run(guest, stopwatch, original)
+        reference = Reference(stage, original, compared, tolerance)
+        difference, unchecked = reference.judge(candidate, stopwatch)
+        before, after = _sample(stopwatch, subjects, _FEWEST_PAIRS)
+    key = guest.device.key
+    return Duel(before.measurement(key), after.measurement(key), speedup(before, after), difference, unchecked)
 
 
-def _require_memory(driver: Driver, needed: int) -> None:
-    free = driver.free_bytes()
-    if needed > free:
-        raise InputError(
-            f"timing this launch needs {needed / 1e6:,.0f} MB of GPU memory, and {free / 1e6:,.0f} MB are free; "
-            "use a smaller size"
-        )
+@contextmanager
+def _staged(guest: Guest, stage: Stage, extra_bytes: int) -> Iterator[tuple[Stopwatch, list[Subject]]]:
+    """No buffer is allocated until the GPU is quiet: whoever is using it may need the memory."""
+    with guest.turn():
+        stopwatch = Stopwatch(guest)
+        stopwatch.wait_until_quiet()
+        guest.require_memory(stage.needed_bytes + stopwatch.flush_bytes + extra_bytes)
+        stopwatch.flush_with(stage.allocate(stopwatch.flush_bytes))
+        yield stopwatch, stage.set_up()
+        stage.release()
+        stopwatch.close()
 
 
-def _support_call(driver: Driver, module: Handle, name: str, blocks: int, threads: int, argument: int) -> Call:
-    return Call(driver.function(module, name, 0), (blocks, 1, 1), (threads, 1, 1), 0, [struct.pack("<Q", argument)])
+def _first_run(guest: Guest, stopwatch: Stopwatch, subject: Subject) -> None:
+    """A launch that proves too long is not repeated, whatever was forecast."""
+    guest.require_short(subject.timed(stopwatch.run), "took")
 
 
-def _warm_up(sample: Callable[[], float]) -> None:
-    spent_us = 0.0
-    for _ in range(_WARM_UP_LAUNCHES):
-        spent_us += sample()
-        if spent_us >= _WARM_UP_US:
+def _sample(stopwatch: Stopwatch, subjects: Sequence[Subject], fewest: int) -> list[Samples]:
+    """In rounds. One counts only if the GPU was quiet both before it and after it."""
+    kept = [Samples() for _ in subjects]
+    _get_ready(stopwatch, subjects)
+    while not _is_enough(kept, fewest):
+        fresh = _round(stopwatch, subjects, len(kept[0].cold))
+        if not stopwatch.is_quiet():
+            _get_ready(stopwatch, subjects)
+            continue
+        for samples, more in zip(kept, fresh, strict=True):
+            samples.cold += more.cold
+            samples.warm += more.warm
+    return kept
+
+
+def _get_ready(stopwatch: Stopwatch, subjects: Sequence[Subject]) -> None:
+    while True:
+        stopwatch.wait_until_quiet()
+        spent_us, launches = 0.0, 0
+        while launches < _WARM_UP_LAUNCHES and spent_us < _WARM_UP_US:
+            spent_us += subjects[launches % len(subjects)].timed(stopwatch.cold)
+            launches += 1
+        if stopwatch.is_quiet():
             return
 
 
-def _settled_samples(sample: Callable[[], float]) -> list[float]:
-    times = [sample() for _ in range(_FEWEST_SAMPLES)]
-    while len(times) < _MOST_SAMPLES and sum(times) < _SAMPLING_US and not _has_settled(times):
-        times.append(sample())
-    return times
+def _round(stopwatch: Stopwatch, subjects: Sequence[Subject], first: int) -> list[Samples]:
+    fresh = [Samples() for _ in subjects]
+    turns = list(zip(subjects, fresh, strict=True))
+    for number in range(first, first + _ROUND_SAMPLES):
+        # Each goes first as often as the other.
+        for subject, samples in turns[:: -1 if number % 2 else 1]:
+            samples.cold.append(subject.timed(stopwatch.cold))
+            samples.warm.append(subject.timed(stopwatch.warm))
+        if _spent_us(fresh) >= _ROUND_US:
+            break
+    return fresh
 
 
-def _has_settled(times: list[float]) -> bool:
-    """After each whole round: the spread is small, or the round moved neither it nor the median."""
-    if len(times) % _ROUND_SAMPLES:
-        return False
-    if _spread(times) <= _SETTLED:
-        return True
-    earlier = times[:-_ROUND_SAMPLES]
-    if not earlier:
-        return False
-    median_shift = abs(median(times) - median(earlier)) / median(times)
-    return median_shift <= _SETTLED and abs(_spread(times) - _spread(earlier)) <= _SETTLED
+def _is_enough(kept: Sequence[Samples], fewest: int) -> bool:
+    count = len(kept[0].cold)
+    is_spent = count >= _MOST_SAMPLES or _spent_us(kept) >= _SAMPLING_US * len(kept)
+    return count >= fewest and (is_spent or all(samples.has_settled() for samples in kept))
 
 
-def _spread(times: list[float]) -> float:
-    middle = median(times)
-    return median(abs(time - middle) for time in times) / middle if middle else 0.0
+def _spent_us(taken: Sequence[Samples]) -> float:
+    return sum(sum(samples.cold) + sum(samples.warm) for samples in taken)

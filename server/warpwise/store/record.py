@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -45,7 +46,7 @@ class Timing:
 
 def code_key(kernel: CompiledKernel) -> str:
     """The same for kernels that differ only in comments, layout or path."""
-    return _code_key(kernel.ptx, kernel.symbol)
+    return _code_key(kernel.ptx, kernel.symbol, kernel.path)
 
 
 def workload_key(launch: Launch) -> str:
@@ -64,8 +65,9 @@ def digest(*parts: object) -> str:
 
 
 @lru_cache(maxsize=64)
-def _code_key(ptx: str, symbol: str) -> str:
-    paths = {", ".join(map(str, _path_bytes(path))) for path in _FILE.findall(ptx)}
+def _code_key(ptx: str, symbol: str, own_path: str) -> str:
+    files = [os.fsencode(own_path), *map(_path_bytes, _FILE.findall(ptx))]
+    paths = {", ".join(map(str, file)) for file in files}
     code = " ".join(_NOT_CODE.sub(" ", ptx).split())
     # `assert` compiles its file and its line into the code.
     code = _STRING.sub(lambda string: string[1] if string[2].removesuffix(", 0") in paths else string[0], code)

@@ -1,6 +1,5 @@
 """The worker and the real cuda-bindings, over a stand-in for the driver's library."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -10,16 +9,23 @@ import pytest
 from cuda.pathfinder import find_nvidia_header_directory
 
 from tests.conftest import require
-from tests.corpus import CORPUS
-from tests.gpu.kernels import compiled, launch_of
-from warpwise.domain.errors import InputError, UnavailableError
-from warpwise.domain.launch import Buffer, Fill
+from warpwise.domain.errors import UnavailableError
+from warpwise.domain.kernel import CompiledKernel, ParameterType
+from warpwise.domain.launch import Buffer, Fill, Launch, Scalar
 from warpwise.domain.measurement import Measurement
 from warpwise.gpu import local
-from warpwise.gpu.attributes import describe_device
-from warpwise.gpu.catalogue import device_named
 from warpwise.gpu.errors import GpuError
-from warpwise.gpu.local import Gpu, local_device
+from warpwise.gpu.local import Gpu, GpuChoice, local_device
+
+
+def compiled(symbol):
+    parameters = tuple(ParameterType(size, None, False, False) for size in (8, 4))
+    return CompiledKernel("kernel.cu", symbol, "", symbol.encode(), parameters, 16, 0, 0, 0)
+
+
+def launch_of(name, shared_bytes=0, variables=()):
+    arguments = (Buffer("x", "float", 8, "inout", Fill("constant", 7)), Scalar("n", "int", 8))
+    return Launch(name, (1, 2, 3), (4, 5, 6), shared_bytes, arguments, variables)
 
 
 @pytest.fixture(scope="module")
@@ -35,19 +41,10 @@ def fake_library(tmp_path_factory):
 def gpu(fake_library, monkeypatch, tmp_path):
     monkeypatch.setenv("LD_LIBRARY_PATH", str(fake_library.parent), prepend=":")
     monkeypatch.setenv("FAKE_LOG", str(tmp_path / "log"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setattr(local, "DRIVER_FILES", [fake_library])
     with Gpu() as gpu:
         yield gpu
-
-
-def test_the_catalogue_agrees_with_the_recorded_attributes():
-    recorded = json.loads((CORPUS / "measurements/h200/device.json").read_text())
-    assert describe_device(recorded["name"], recorded["attributes"].__getitem__) == device_named("H200")
-
-
-def test_an_unknown_device_lists_the_known():
-    with pytest.raises(InputError, match=r"'voodoo'.*h200"):
-        device_named("voodoo")
 
 
 def test_with_no_driver_it_says_so(monkeypatch):
@@ -93,9 +90,12 @@ def test_a_fault_does_not_reach_the_next_kernel(gpu):
     assert gpu.measure(compiled("scale"), launch_of("scale")).time_us == 500
 
 
-def test_a_hang_does_not_reach_the_next_kernel(gpu, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(local, "LIMIT_S", 2)
-        with pytest.raises(GpuError, match="endless did not finish"):
-            gpu.measure(compiled("endless"), launch_of("endless"))
-    assert gpu.measure(compiled("scale"), launch_of("scale")).time_us == 500
+def test_results_are_read_back(gpu):
+    duel = gpu.compare((compiled("scale"), launch_of("scale")), (compiled("idle"), launch_of("idle")), None)
+    assert duel.difference == "`x[0]` is 7.0 where the original gives 8.0"
+
+
+def test_another_gpu_can_be_chosen(gpu):
+    assert local_device(GpuChoice(index=1)).key == "t4"
+    with Gpu(GpuChoice(index=2)) as third, pytest.raises(UnavailableError, match="no GPU 2: the driver sees 2"):
+        third.device()
