@@ -8,6 +8,7 @@ import threading
 import traceback
 from functools import partial
 from io import FileIO
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from warpwise.domain.errors import WarpwiseError, WorkerError
@@ -48,8 +49,11 @@ def _serve() -> None:
         except WarpwiseError as error:
             send("error", error)
         except Exception as error:
-            traceback.print_exc(file=sys.stderr)
-            send("error", WorkerError(f"internal error: {type(error).__name__}: {error}"))
+            if sys.flags.dev_mode:
+                traceback.print_exc()
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{Path(frame.filename).name}:{frame.lineno}"
+            send("error", WorkerError(f"internal error in {place}: {type(error).__name__}: {error}"))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,3 @@
+from warpwise.cli.main import main
+
+raise SystemExit(main())

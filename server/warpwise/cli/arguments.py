@@ -1,0 +1,152 @@
+"""The commands and their options. Each names the function that runs it, as `module:function`."""
+
+import math
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from warpwise.engine.requests import DEFAULT_BUDGET_S
+from warpwise.gpu.local import GpuChoice
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, _namespace: Namespace, *_: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"warpwise {version('warpwise')}")
+        parser.exit()
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="warpwise", description="Runtime forecasts and verified rewrites for CUDA kernels.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, run: str, summary: str, *groups: Callable[[ArgumentParser], None], of: Any = commands
+    ) -> ArgumentParser:
+        sub: ArgumentParser = of.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(run=run)
+        for group in groups:
+            group(sub)
+        return sub
+
+    def family(name: str, summary: str) -> Any:
+        return commands.add_parser(name, help=summary).add_subparsers(required=True, metavar="ACTION")
+
+    serve = command("serve", "serve:serve", "run the language server on standard input and output")
+    serve.add_argument("--stdio", action="store_true", help="accepted because editors pass it")
+    command(
+        "forecast", "forecast:forecast", "predict each kernel's time, and say what limits it", _file, _kernel_options
+    )
+    command(
+        "optimize",
+        "optimize:optimize",
+        "search for a verified, faster rewrite",
+        _file,
+        _kernel_options,
+        _search_options,
+    )
+    command("verify", "verify:verify", "check that a rewrite does what the original does", _two_files, _kernel_options)
+    command("bench", "bench:bench", "time each kernel on this machine's GPU", _file, _kernel_options, _baseline_options)
+    command("calibrate", "learning:calibrate", "fit the forecaster to this machine's GPU", _gpu_options, _json)
+    command("train", "learning:train", "train the forecaster on the corpus and your measurements", _json)
+    command("doctor", "doctor:doctor", "say what was found, and how to mend the rest", _gpu_options, _json)
+    command(
+        "download", "assets:download_model", "fetch the default model", _json, of=family("model", "the local model")
+    )
+    build = command(
+        "build", "assets:build_graph", "build it from a corpus", _json, of=family("graph", "the reasoning graph")
+    )
+    build.add_argument("corpus", type=Path, nargs="?", default=Path("corpus"), help="the folder (default: corpus)")
+    build.add_argument("--output", type=Path, metavar="FILE", help="default: your own graph, which is then used")
+    store = family("store", "the stored measurements")
+    command("export", "assets:export_store", "write them all as JSON lines", _file, _json, of=store)
+    command("import", "assets:import_store", "add those of an exported file", _file, _json, of=store)
+    return parser
+
+
+def _file(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE")
+
+
+def _two_files(parser: ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="ORIGINAL")
+    parser.add_argument("candidate", type=Path, metavar="CANDIDATE")
+
+
+def _json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object a line")
+
+
+def _gpu_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--gpu", type=_count, default=GpuChoice.index, metavar="INDEX", help="which of the visible GPUs"
+    )
+    parser.add_argument("--driver", default=GpuChoice.driver, metavar="NAME", help="cuda-bindings (default) or pycuda")
+
+
+def _kernel_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--kernel", metavar="NAME", help="only this kernel")
+    add("--spec", type=Path, metavar="FILE", help="a TOML file with sizes, arguments and their data")
+    add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="a size or a scalar")
+    add("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="define a macro")
+    add("-I", dest="include_dirs", action="append", default=[], metavar="DIR", help="look for headers here")
+    add("--device", metavar="NAME", help="the GPU to forecast for (default: this machine's, else h200)")
+    add(
+        "--allow-lower-precision", action="store_true", help="allow arithmetic narrower than float, and fast intrinsics"
+    )
+    _gpu_options(parser)
+    _json(parser)
+
+
+def _search_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--budget", type=_seconds, default=DEFAULT_BUDGET_S, metavar="SECONDS", help="for each kernel (default: 60)")
+    add("--max-candidates", type=_count, metavar="N", help="stop after this many")
+    add("--seed", type=int, default=0, metavar="N")
+    model = parser.add_mutually_exclusive_group().add_argument
+    model("--model", type=Path, metavar="GGUF", help="default: the downloaded model, if there is one")
+    model("--no-model", action="store_true", help="try only the mechanical rewrites")
+    target = parser.add_mutually_exclusive_group().add_argument
+    target("--output", type=Path, metavar="OUT.cu", help="write the rewritten file here, if there is a rewrite")
+    target("--write", action="store_true", help="change FILE itself")
+
+
+def _baseline_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--baseline", type=Path, metavar="FILE", help="the output of an earlier `bench --json`; exit 1 on a regression")
+    add("--max-slowdown", type=_percentage, default=0.05, metavar="PERCENT", help="default: 5%%")
+
+
+def _number(text: str, wanted: str, is_valid: Callable[[float], bool]) -> int | float:
+    for parse in (int, float):
+        try:
+            value: int | float = parse(text)
+        except ValueError:
+            continue
+        if abs(value) < 2**64 and is_valid(value):
+            return value
+    raise ArgumentTypeError(f"'{text}' is not {wanted}")
+
+
+def _setting(text: str) -> tuple[str, int | float]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise ArgumentTypeError(f"'{text}' is not NAME=VALUE")
+    number = _number(value, f"a number for {name}", math.isfinite)
+    return name.strip(), int(number) if number == int(number) and "." not in value else number
+
+
+def _seconds(text: str) -> float:
+    return _number(text, "a number of seconds, up to a week", lambda value: 0 < value <= 7 * 86400)
+
+
+def _count(text: str) -> int:
+    return int(_number(text, "a whole number", lambda value: value >= 0 and value == int(value)))
+
+
+def _percentage(text: str) -> float:
+    return _number(text.removesuffix("%"), "a percentage", lambda value: value >= 0) / 100

@@ -1,0 +1,90 @@
+"""Forecasts for a kernel's launches, with what has been measured of them."""
+
+from functools import lru_cache
+
+from warpwise.compiler.nvrtc import compiler_version
+from warpwise.domain.device import Device
+from warpwise.domain.forecast import Forecast
+from warpwise.domain.kernel import CompiledKernel
+from warpwise.domain.launch import Launch
+from warpwise.engine.correction import corrected
+from warpwise.engine.loading import Point, points_of, workloads_at
+from warpwise.engine.reports import KernelReport, LaunchReport, PastMeasurement
+from warpwise.engine.requests import Request
+from warpwise.forecast.forecaster import forecast_launch
+from warpwise.rewrites.registry import TECHNIQUES, techniques_doc
+from warpwise.rewrites.rewrite import Subject
+from warpwise.store.database import Store
+from warpwise.store.record import code_key, workload_key
+
+_HISTORY = 5
+_WARM_UP_SOURCE = """
+__global__ void warm_up(float* x, int n) { if (threadIdx.x < n) x[threadIdx.x] *= 2.0f; }
+void launch(float* x) { warm_up<<<1, 32>>>(x, 32); }
+"""
+
+
+def warm_up(device: Device) -> None:
+    """Loads the compiler and the forecaster before the first real file needs them."""
+    for point in points_of(workloads_at(Request("warm_up.cu", _WARM_UP_SOURCE, device), 0)):
+        forecast_launch(point.compiled, point.launch, device)
+
+
+def analyse(request: Request, position: int, every_size: bool) -> KernelReport:
+    workloads = workloads_at(request, position)
+    with Store() as store:
+        launches = tuple(_report(point, request, store) for point in points_of(workloads, every_size))
+    subject = Subject(workloads[0].source, workloads[0].kernel, workloads)
+    suggested = {finding.technique for launch in launches for finding in launch.forecast.findings}
+    is_editable = subject.kernel.path == request.path and not every_size
+    techniques = [TECHNIQUES[name] for name in TECHNIQUES if name in suggested and is_editable]
+    fixes = {each.name: each.title for each in techniques if next(each.propose(subject), None)}
+    return KernelReport(launches, fixes, techniques_doc().as_uri())
+
+
+def forecast_point(point: Point, device: Device, store: Store, revision: int = 0) -> Forecast:
+    """Corrected by how far off the forecasts were for the measurements of this very code."""
+    known = [
+        (_forecast(point.compiled, record.launch, device, revision), record.measurement)
+        for record in store.of_code(point.compiled, device.key)
+    ]
+    return corrected(_forecast(point.compiled, point.launch, device, revision), known)
+
+
+@lru_cache(maxsize=512)
+def _forecast(kernel: CompiledKernel, launch: Launch, device: Device, _revision: int) -> Forecast:
+    return forecast_launch(kernel, launch, device)
+
+
+def _report(point: Point, request: Request, store: Store) -> LaunchReport:
+    workload, launch, compiled = point.workload, point.launch, point.compiled
+    values = {**workload.values, **point.size}
+    return LaunchReport(
+        instance=launch.kernel,
+        site_line=point.site_line,
+        size=point.size,
+        values={name: (_spelled(values.get(name)), origin) for name, origin in workload.origins.items()},
+        grid=launch.grid,
+        block=launch.block,
+        shared_bytes=launch.shared_bytes,
+        registers=compiled.registers,
+        spill_bytes=compiled.spill_bytes,
+        forecast=forecast_point(point, request.device, store, request.revision),
+        history=_history(point, request.device, store),
+    )
+
+
+def _spelled(value: int | float | None) -> str:
+    return "a type" if value is None else str(value) if isinstance(value, int) else f"{value:g}"
+
+
+def _history(point: Point, device: Device, store: Store) -> tuple[PastMeasurement, ...]:
+    compiled = point.compiled
+    current = store.latest(compiled, point.launch, device.key, compiler_version())
+    past = store.history(compiled.path, point.launch.kernel, point.size, device.key, _HISTORY)
+    # The same code may have been measured in another file.
+    timings = sorted({*past, *filter(None, [current])}, key=lambda timing: -timing.at)
+    keys = (code_key(compiled), workload_key(point.launch)) if current else None
+    return tuple(
+        PastMeasurement(each.measurement, each.at, (each.code_key, each.workload_key) == keys) for each in timings
+    )

@@ -1,0 +1,130 @@
+"""From the search's candidates to the one rewrite that is offered, if any."""
+
+from collections.abc import Callable, Sequence
+from time import monotonic
+from typing import Literal
+
+from warpwise.domain.device import Device
+from warpwise.domain.errors import WarpwiseError
+from warpwise.domain.forecast import Ratio
+from warpwise.engine.measuring import compare_on_gpu
+from warpwise.engine.other_launches import files_that_may_launch
+from warpwise.engine.problem import KernelProblem
+from warpwise.engine.reports import Offer, RewriteStep
+from warpwise.engine.variants import Variant, mean_ratio
+from warpwise.gpu.local import GpuChoice
+from warpwise.search.problem import Found
+from warpwise.search.shortlist import measuring_order
+
+SURE_GAIN = 1.1
+_MEASURED_GAIN = 1.03
+_AS_GOOD = 1.05
+_SLOWER = 0.95
+_LAUNCH_NOISE_US = 0.5
+_MOST_VERIFIED = 6
+_FEWEST_MEASURED = 3
+_GPU_BUDGET_S = 20.0
+
+
+class Finalists:
+    def __init__(
+        self, problem: KernelProblem, found: Sequence[Found[Variant]], announce: Callable[[str], None]
+    ) -> None:
+        self.notes: list[str] = []
+        self.refusals: list[str] = []
+        """Why each candidate that looked faster was not offered."""
+        self._problem = problem
+        self._found = found
+        self._announce = announce
+
+    def best_measured(self, device: Device, gpu: GpuChoice) -> Offer | None:
+        """Falls back on forecasts if the GPU cannot be had."""
+        speedups = [self._problem.screened_speedup(each.state) for each in self._found]
+        order = [at for at in measuring_order(speedups) if speedups[at].high > SURE_GAIN]
+        offers: list[Offer] = []
+        spent_s = 0.0
+        for at in order[: min(max(_FEWEST_MEASURED, len(speedups) // 4), _MOST_VERIFIED)]:
+            found = self._found[at]
+            if spent_s > _GPU_BUDGET_S or not self._passes(found):
+                continue
+            self._announce("Timing a finalist on the GPU")
+            started = monotonic()
+            try:
+                outcome = compare_on_gpu(found.state.pairs, device, gpu)
+            except WarpwiseError as error:
+                self.notes.append(f"The GPU could not time the finalists: {error}")
+                # What the GPU has turned down must not come back on a forecast.
+                return _best(offers) if spent_s else self.best_forecast()
+            spent_s += monotonic() - started
+            self.notes += outcome.notes
+            if outcome.difference:
+                self.refusals.append(f"it differs on the GPU: {outcome.difference}")
+            elif outcome.speedup and outcome.speedup.low > _MEASURED_GAIN and outcome.slower_at is None:
+                offers.append(self._offer(found, outcome.speedup, "measured"))
+        return _best(offers)
+
+    def best_forecast(self) -> Offer | None:
+        offers: list[Offer] = []
+        for found in self._found:
+            if len(self.refusals) >= _MOST_VERIFIED or found.speedup <= SURE_GAIN:
+                continue
+            if offers and not _may_displace(found, offers[0]):
+                continue
+            speedup = self._sure_speedup(found.state)
+            if speedup and self._passes(found):
+                offers.append(self._offer(found, speedup, "forecast"))
+                if len(offers) > 1:
+                    break
+        return _best(offers)
+
+    def _sure_speedup(self, variant: Variant) -> Ratio | None:
+        """At every size: surely faster on the whole, and nowhere slower."""
+        try:
+            ratios = [self._problem.ratio(*pair) for pair in variant.pairs]
+        except WarpwiseError as error:
+            self.refusals.append(str(error))
+            return None
+        for (before, after), ratio in zip(variant.pairs, ratios, strict=True):
+            loss_us = self._problem.forecast(after).time_us - self._problem.forecast(before).time_us
+            if ratio.value < _SLOWER and loss_us > _LAUNCH_NOISE_US:
+                return None
+        speedup = mean_ratio(ratios)
+        return speedup if speedup.low > SURE_GAIN else None
+
+    def _passes(self, found: Found[Variant]) -> bool:
+        self._announce("Verifying a finalist")
+        try:
+            verdict = self._problem.verdict(found.state)
+        except WarpwiseError as error:
+            self.refusals.append(str(error))
+            return False
+        if verdict.outcome != "equivalent":
+            self.refusals.append(verdict.reason)
+        return verdict.outcome == "equivalent"
+
+    def _offer(self, found: Found[Variant], speedup: Ratio, evidence: Literal["measured", "forecast"]) -> Offer:
+        variant, verdict = found.state, self._problem.verdict(found.state)
+        conditions = [f"it assumes that {each}" for each in dict.fromkeys((*variant.assumes, *verdict.assumes))]
+        if variant.changes_launch and (others := files_that_may_launch(self._problem.original.subject)):
+            conditions.append(f"it changes the launch shape, and launches in {others} are not changed with it")
+        return Offer(
+            text=variant.subject.source.text,
+            steps=tuple(RewriteStep(step.move.technique, step.description) for step in found.steps),
+            speedup=speedup,
+            evidence=evidence,
+            sizes=tuple(before.size for before, _ in variant.pairs),
+            verification=verdict.reason,
+            numerics=verdict.numerics,
+            conditions=tuple(conditions),
+        )
+
+
+def _may_displace(found: Found[Variant], offer: Offer) -> bool:
+    """One that is as good and asks less of the user."""
+    return len(found.state.assumes) < len(offer.conditions) and found.speedup * _AS_GOOD >= offer.speedup.value
+
+
+def _best(offers: Sequence[Offer]) -> Offer | None:
+    fastest = max((offer.speedup.value for offer in offers), default=0)
+    as_good = [offer for offer in offers if offer.speedup.value * _AS_GOOD >= fastest]
+    return min(as_good, key=lambda offer: (len(offer.conditions), len(offer.steps)), default=None)

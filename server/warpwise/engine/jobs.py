@@ -1,0 +1,80 @@
+"""The engine's entry points, for `Worker.call`.
+
+Each imports its work when it runs. So a front end that only names them loads neither NumPy nor the compiler.
+"""
+
+from collections.abc import Callable
+
+from warpwise.domain.device import Device
+from warpwise.domain.verdict import Fault, Verdict
+from warpwise.engine.reports import (
+    Benchmark,
+    Checkup,
+    Confirmation,
+    KernelReport,
+    Optimization,
+    Outline,
+    SearchProgress,
+)
+from warpwise.engine.requests import Request, SearchOptions
+from warpwise.gpu.local import GpuChoice
+
+
+def warm_up(device: Device) -> None:
+    from warpwise.engine import analysis
+
+    analysis.warm_up(device)
+
+
+def outline(request: Request, kernel_name: str | None = None) -> Outline:
+    from warpwise.engine import loading
+
+    return loading.outline(request, kernel_name)
+
+
+def analyse(request: Request, position: int, every_size: bool) -> KernelReport:
+    from warpwise.engine import analysis
+
+    return analysis.analyse(request, position, every_size)
+
+
+def find_faults(request: Request, position: int) -> tuple[Fault, ...]:
+    from warpwise.engine import checks
+
+    return checks.find_faults(request, position)
+
+
+def verify(request: Request, position: int, candidate: Request, allow_lower_precision: bool) -> Verdict:
+    from warpwise.engine import checks
+
+    return checks.verify_kernel(request, position, candidate, allow_lower_precision)
+
+
+def optimize(
+    request: Request,
+    position: int,
+    options: SearchOptions,
+    gpu: GpuChoice | None,
+    on_progress: Callable[[SearchProgress], None],
+) -> Optimization:
+    from warpwise.engine import optimization
+
+    return optimization.optimize(request, position, options, gpu, on_progress)
+
+
+def bench(request: Request, position: int, gpu: GpuChoice, every_size: bool, only_new: bool) -> tuple[Benchmark, ...]:
+    from warpwise.engine import measuring
+
+    return measuring.bench(request, position, gpu, every_size, only_new)
+
+
+def confirm(original: Request, position: int, rewritten: Request, gpu: GpuChoice) -> Confirmation:
+    from warpwise.engine import measuring
+
+    return measuring.confirm(original, position, rewritten, gpu)
+
+
+def check_up(gpu: GpuChoice) -> tuple[Checkup, ...]:
+    from warpwise.engine import doctor
+
+    return tuple(doctor.check_up(gpu))

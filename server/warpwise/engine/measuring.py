@@ -1,0 +1,121 @@
+"""Kernels timed on the GPU. Every measurement is stored."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from warpwise.compiler.nvrtc import compiler_version
+from warpwise.domain.device import Device
+from warpwise.domain.errors import UnavailableError, UnsupportedError, WarpwiseError
+from warpwise.domain.forecast import Ratio
+from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch, describe_size
+from warpwise.domain.measurement import Measurement
+from warpwise.emulator.profiling.profile import profile_launch
+from warpwise.emulator.program import program_for
+from warpwise.engine.analysis import forecast_point
+from warpwise.engine.loading import Point, counterpart, kernels_of, points_of, source_of, workloads_at, workloads_for
+from warpwise.engine.reports import Benchmark, Confirmation
+from warpwise.engine.requests import Request
+from warpwise.engine.variants import mean_ratio, paired_points
+from warpwise.gpu.local import Gpu, GpuChoice
+from warpwise.store.database import Store
+from warpwise.store.record import Record
+
+# Sampled blocks may not be the ones that reach farthest into a buffer.
+_ROOM = 1.25
+_SLOWER = 0.95
+_LAUNCH_NOISE_US = 1.0
+
+
+@cache
+def _gpu(choice: GpuChoice) -> Gpu:
+    """Kept between jobs, since a context is slow to make. It ends with this process."""
+    return Gpu(choice)
+
+
+def bench(
+    request: Request, position: int, choice: GpuChoice, every_size: bool, only_new: bool
+) -> tuple[Benchmark, ...]:
+    """`only_new` passes over the launches whose code and workload have been measured before."""
+    results = []
+    with Store() as store:
+        for point in points_of(workloads_at(request, position), every_size):
+            if only_new and store.latest(point.compiled, point.launch, request.device.key, compiler_version()):
+                continue
+            measurement, error = None, None
+            try:
+                expected_us = _expected_us(point, request.device, store)
+                measurement = _gpu(choice).measure(point.compiled, _with_counts(point, [point]), expected_us)
+                _store(store, point, request.device, measurement)
+            except UnavailableError:
+                raise
+            except WarpwiseError as failure:
+                error = failure
+            results.append(Benchmark(point.launch.kernel, point.site_line, point.size, measurement, error))
+    return tuple(results)
+
+
+def confirm(original: Request, position: int, rewritten: Request, choice: GpuChoice) -> Confirmation:
+    source, edited = source_of(original), source_of(rewritten)
+    kernel = kernels_of(source)[position]
+    before = workloads_for(original, source, kernel)
+    after = workloads_for(rewritten, edited, counterpart(kernel, source, edited))
+    return compare_on_gpu(paired_points(before, after), original.device, choice)
+
+
+def compare_on_gpu(pairs: Sequence[tuple[Point, Point]], device: Device, choice: GpuChoice) -> Confirmation:
+    ratios: list[Ratio] = []
+    notes = []
+    slower_at = None
+    with Store() as store:
+        for before, after in pairs:
+            expected = [_expected_us(point, device, store) or 0 for point in (before, after)]
+            launches = [(point.compiled, _with_counts(point, (before, after))) for point in (before, after)]
+            duel = _gpu(choice).compare(launches[0], launches[1], before.workload.tolerance, max(expected))
+            if duel.difference:
+                where = f"at {describe_size(before.size)}, " if before.size else ""
+                return Confirmation(None, where + duel.difference, None, ())
+            ratios.append(duel.ratio)
+            if duel.ratio.high < _SLOWER and duel.after.time_us > duel.before.time_us + _LAUNCH_NOISE_US:
+                slower_at = before.size
+            try:
+                _store(store, before, device, duel.before)
+                _store(store, after, device, duel.after)
+            except WarpwiseError as error:
+                notes.append(str(error))
+    return Confirmation(mean_ratio(ratios), None, slower_at, tuple(dict.fromkeys(notes)))
+
+
+def _expected_us(point: Point, device: Device, store: Store) -> float | None:
+    """A kernel that the emulator lacks an instruction for can still be timed. One that never ends is refused."""
+    try:
+        return forecast_point(point, device, store).time_us
+    except UnsupportedError as error:
+        if type(error) is not UnsupportedError:
+            raise
+        return None
+
+
+def _store(store: Store, point: Point, device: Device, measurement: Measurement) -> None:
+    launch = point.launch
+    store.add(
+        Record(point.compiled, launch, device, compiler_version(), launch.kernel, point.size, measurement, time.time())
+    )
+
+
+def _with_counts(point: Point, users: Iterable[Point]) -> Launch:
+    """Sizes the buffers that nothing gives a count for by how far the kernels that share them reach."""
+    if all(buffer.count is not None for buffer in point.launch.buffers.values()):
+        return point.launch
+    traffic = [each for user in users for each in profile_launch(program_for(user.compiled), user.launch).buffers]
+
+    def sized(buffer: Buffer) -> Buffer:
+        end = max((each.end_bytes for each in traffic if each.name == buffer.name), default=0)
+        return (
+            buffer
+            if buffer.count is not None
+            else replace(buffer, count=int(_ROOM * end) // TYPE_BYTES[buffer.type] + 1024)
+        )
+
+    return point.launch.with_buffers(sized)

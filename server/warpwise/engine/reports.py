@@ -1,0 +1,143 @@
+"""What the use cases give back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from warpwise.domain.errors import WarpwiseError
+from warpwise.domain.forecast import Forecast, Ratio
+from warpwise.domain.launch import Dim3, Size
+from warpwise.domain.measurement import Measurement
+
+
+@dataclass(frozen=True)
+class KernelOutline:
+    position: int
+    """Names the kernel to the other use cases, for as long as the request stays the same."""
+    name: str
+    path: str
+    line: int
+    lines: tuple[int, int]
+    """The first and the last."""
+    body_byte: int
+    """Just after the opening brace."""
+    launch_lines: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Outline:
+    kernels: tuple[KernelOutline, ...]
+    error: WarpwiseError | None
+    """A syntax error that may hide other kernels."""
+    headers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PastMeasurement:
+    measurement: Measurement
+    at: float
+    """Unix time."""
+    is_current: bool
+    """Taken with the code, the launch and the compiler as they are now."""
+
+
+@dataclass(frozen=True)
+class LaunchReport:
+    """One launch of a kernel at one size."""
+
+    instance: str
+    """The kernel's name with its template arguments."""
+    site_line: int | None
+    size: Size
+    values: Mapping[str, tuple[str, str]]
+    """Each name that the launch depends on: its value, and where that came from."""
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+    registers: int
+    spill_bytes: int
+    forecast: Forecast
+    history: tuple[PastMeasurement, ...]
+    """Newest first, across edits."""
+
+    @property
+    def measured(self) -> Measurement | None:
+        return next((past.measurement for past in self.history if past.is_current), None)
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    launches: tuple[LaunchReport, ...]
+    fixes: Mapping[str, str]
+    """The title of each mechanical rewrite that applies and answers one of the findings, by technique."""
+    techniques_uri: str
+    """Of the page that has a heading for each technique."""
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    instance: str
+    site_line: int | None
+    size: Size
+    measurement: Measurement | None
+    error: WarpwiseError | None
+    """Why there is no measurement, or why it could not be stored."""
+
+
+@dataclass(frozen=True)
+class SearchProgress:
+    activity: str
+    fraction: float
+    candidates: int
+    best_speedup: float
+    """A forecast."""
+
+
+@dataclass(frozen=True)
+class RewriteStep:
+    technique: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A verified rewrite that is faster."""
+
+    text: str
+    """The whole file."""
+    steps: tuple[RewriteStep, ...]
+    speedup: Ratio
+    """The geometric mean over the sizes."""
+    evidence: Literal["measured", "forecast"]
+    sizes: tuple[Size, ...]
+    verification: str
+    numerics: str
+    conditions: tuple[str, ...]
+    """What the user must agree to first: what it assumes, and other files whose launches must change too."""
+
+
+@dataclass(frozen=True)
+class Optimization:
+    offer: Offer | None
+    candidates: int
+    model_calls: int
+    notes: tuple[str, ...]
+    """With no offer, the first says why."""
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """An accepted rewrite against its original, on the GPU at the real sizes."""
+
+    speedup: Ratio | None
+    difference: str | None
+    slower_at: Size | None
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Checkup:
+    part: str
+    found: str
+    remedy: str | None
+    is_required: bool = False

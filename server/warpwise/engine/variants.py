@@ -1,0 +1,57 @@
+"""A text of the file in which one kernel may have been rewritten, and how it compares with the original."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import geometric_mean
+
+from warpwise.domain.errors import InputError
+from warpwise.domain.forecast import Ratio
+from warpwise.domain.verdict import Verdict
+from warpwise.engine.loading import Point, points_of
+from warpwise.rewrites.rewrite import Subject
+from warpwise.store.record import code_key
+from warpwise.verify.sizes import launch_problem
+from warpwise.workload.workload import Workload
+
+
+@dataclass(eq=False)
+class Variant:
+    subject: Subject
+    pairs: Sequence[tuple[Point, Point]]
+    """Each launch of the original at each size, and this variant's in its place."""
+    assumes: tuple[str, ...] = ()
+    changes_launch: bool = False
+    is_model_written: bool = False
+    """Its last step was."""
+    verdict: Verdict | None = None
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for two spellings of the same code and launches."""
+        launches = [
+            (code_key(new.compiled), new.launch.grid, new.launch.block, new.launch.shared_bytes)
+            for _, new in self.pairs
+        ]
+        return repr(launches)
+
+
+def paired_points(before: Sequence[Workload], after: Sequence[Workload]) -> list[tuple[Point, Point]]:
+    """Raises InputError unless every launch of the original has its like."""
+    if len(before) != len(after):
+        raise InputError(f"the kernel has {len(after)} launches where it had {len(before)}", after[0].source.path)
+    pairs = []
+    for point in points_of(before):
+        workload = after[before.index(point.workload)]
+        launch = workload.launch(point.size)
+        problem = launch_problem(workload, launch) if launch else "the host code does not reach it"
+        if launch is None or problem:
+            raise InputError(f"the launch fails: {problem}", workload.source.path, workload.site and workload.site.line)
+        pairs.append((point, Point(workload, point.size, launch)))
+    return pairs
+
+
+def mean_ratio(ratios: Sequence[Ratio]) -> Ratio:
+    """The errors at different sizes are taken to go together, so the interval does not narrow."""
+    values, lows, highs = zip(*((ratio.value, ratio.low, ratio.high) for ratio in ratios), strict=True)
+    return Ratio(geometric_mean(values), geometric_mean(lows), geometric_mean(highs))

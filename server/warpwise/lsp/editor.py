@@ -1,0 +1,104 @@
+"""What the server asks of the editor: messages, questions, progress and edits."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import reduce
+from typing import Any
+from uuid import uuid4
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+
+from warpwise.lsp.documents import Snapshot
+
+_ANSWER_S = 5.0
+
+
+class Editor:
+    def __init__(self, server: LanguageServer) -> None:
+        self._server = server
+
+    def supports(self, capability: str) -> bool:
+        return bool(self._capability(capability))
+
+    def _capability(self, path: str) -> Any:
+        return reduce(
+            lambda parent, name: getattr(parent, name, None), path.split("."), self._server.client_capabilities
+        )
+
+    @property
+    def shows_markdown(self) -> bool:
+        formats = self._capability("text_document.hover.content_format")
+        return formats is None or types.MarkupKind.Markdown in formats
+
+    def tell(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
+        self._server.window_show_message(types.ShowMessageParams(kind, _without_links(message)))
+
+    def warn(self, message: str) -> None:
+        self.tell(message, types.MessageType.Warning)
+
+    async def offer(self, message: str, action: str, other: str) -> bool:
+        actions = [types.MessageActionItem(action), types.MessageActionItem(other)]
+        question = types.ShowMessageRequestParams(types.MessageType.Warning, _without_links(message), actions)
+        try:
+            answer = await self._server.window_show_message_request_async(question)
+        except JsonRpcException:
+            self.warn(message)
+            return False
+        return answer is not None and answer.title == action
+
+    def refresh(self) -> None:
+        if self.supports("workspace.inlay_hint.refresh_support"):
+            self._server.workspace_inlay_hint_refresh(None)
+        if self.supports("workspace.code_lens.refresh_support"):
+            self._server.workspace_code_lens_refresh(None)
+
+    async def replace_text(self, snapshot: Snapshot, new_text: str, label: str) -> bool:
+        """The editor refuses if the document is no longer at the snapshot's version."""
+        edits = snapshot.text.edits_to(new_text)
+        document = types.OptionalVersionedTextDocumentIdentifier(snapshot.uri, snapshot.version)
+        edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
+        if self._capability("workspace.workspace_edit.document_changes") is False:
+            edit = types.WorkspaceEdit(changes={snapshot.uri: edits})
+        try:
+            return (await self._server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, label))).applied
+        except JsonRpcException:
+            return False
+
+    @asynccontextmanager
+    async def progress(
+        self, title: str, token: types.ProgressToken | None
+    ) -> AsyncIterator[Callable[[str, float], None]]:
+        """Gives a function to report with. The user's Cancel cancels the task that is inside."""
+        progress = self._server.work_done_progress
+        if token is None and self.supports("window.work_done_progress"):
+            with suppress(JsonRpcException, TimeoutError):
+                fresh = str(uuid4())
+                await asyncio.wait_for(progress.create_async(fresh), _ANSWER_S)
+                token = fresh
+        if token is None:
+            self.tell(f"{title}…")
+            yield lambda _message, _fraction: None
+            return
+        progress.begin(token, types.WorkDoneProgressBegin(title, cancellable=True, percentage=0))
+        if task := asyncio.current_task():
+            progress.tokens[token].add_done_callback(lambda _: task.cancel())
+
+        def report(message: str, fraction: float) -> None:
+            if token in progress.tokens:
+                percentage = int(100 * fraction)
+                progress.report(
+                    token, types.WorkDoneProgressReport(cancellable=True, message=message, percentage=percentage)
+                )
+
+        try:
+            yield report
+        finally:
+            progress.end(token, types.WorkDoneProgressEnd())
+
+
+def _without_links(message: str) -> str:
+    """VS Code makes `[text](target)` in a notification a link, and the message may quote the user's code."""
+    return message.replace("](", "] (")

@@ -1,0 +1,181 @@
+"""A small editor that drives the real server over stdio. The benchmarks use it too."""
+
+import itertools
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+from pathlib import Path
+
+TIMEOUT_S = 180
+FULL_CAPABILITIES = {
+    "workspace": {
+        "applyEdit": True,
+        "workspaceEdit": {"documentChanges": True},
+        "inlayHint": {"refreshSupport": True},
+        "codeLens": {"refreshSupport": True},
+    },
+    "window": {"workDoneProgress": True},
+    "textDocument": {"hover": {"contentFormat": ["markdown"]}},
+}
+# With no refresh to fall back on, the server answers a request for hints only once it has them.
+PATIENT_CAPABILITIES = FULL_CAPABILITIES | {
+    "workspace": {"applyEdit": True, "workspaceEdit": {"documentChanges": True}}
+}
+WHOLE = {"start": {"line": 0, "character": 0}, "end": {"line": 100_000, "character": 0}}
+
+
+def offset_of(text, position):
+    """Lines end at LF, CRLF or CR alone, and characters are UTF-16 units."""
+    starts = [0, *(found.end() for found in re.finditer(r"\r\n|\r|\n", text))]
+    start = starts[position["line"]]
+    return start + len(text[start:].encode("utf-16-le")[: 2 * position["character"]].decode("utf-16-le"))
+
+
+def with_edits(text, edits):
+    spans = [(offset_of(text, e["range"]["start"]), offset_of(text, e["range"]["end"]), e["newText"]) for e in edits]
+    for start, end, new_text in sorted(spans, reverse=True):
+        text = text[:start] + new_text + text[end:]
+    return text
+
+
+class Client:
+    def __init__(self, settings=None, capabilities=PATIENT_CAPABILITIES, environment=None):
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "warpwise", "serve"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | (environment or {}),
+        )
+        self.texts, self.versions = {}, {}
+        self.received = []
+        self.answer = lambda question: question["actions"][0]
+        self.before_edit = lambda: None
+        self._ids = itertools.count(1)
+        self._pending = {}
+        self._writing = threading.Lock()
+        self._news = threading.Condition()
+        threading.Thread(target=self._read, daemon=True).start()
+        options = {"processId": os.getpid(), "capabilities": capabilities, "initializationOptions": settings}
+        self.capabilities = self.request("initialize", options | {"rootUri": None})["capabilities"]
+        self.notify("initialized", {})
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    def send(self, message):
+        body = json.dumps({"jsonrpc": "2.0", **message}).encode()
+        with self._writing:
+            self.process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+            self.process.stdin.flush()
+
+    def notify(self, method, params):
+        self.send({"method": method, "params": params})
+
+    def begin(self, method, params):
+        future = Future()
+        future.id = next(self._ids)
+        self._pending[future.id] = future
+        self.send({"id": future.id, "method": method, "params": params})
+        return future
+
+    def request(self, method, params):
+        return self.begin(method, params).result(TIMEOUT_S)
+
+    def all(self, method):
+        return [params for name, params in self.received if name == method]
+
+    def wait_for(self, method, condition=lambda _: True):
+        with self._news:
+            found = self._news.wait_for(lambda: [each for each in self.all(method) if condition(each)], TIMEOUT_S)
+        assert found, f"no such {method} among {self.received}"
+        return found[0]
+
+    def message(self, words):
+        return self.wait_for("window/showMessage", lambda params: words in params["message"])["message"]
+
+    def diagnostic(self, condition):
+        published = self.wait_for("textDocument/publishDiagnostics", lambda p: any(map(condition, p["diagnostics"])))
+        return next(filter(condition, published["diagnostics"]))
+
+    def open(self, path, text=None):
+        uri = path.as_uri() if isinstance(path, Path) else path
+        self.texts[uri], self.versions[uri] = path.read_text() if text is None else text, 1
+        document = {"uri": uri, "languageId": "cuda-cpp", "version": 1, "text": self.texts[uri]}
+        self.notify("textDocument/didOpen", {"textDocument": document})
+        return uri
+
+    def change(self, uri, text):
+        self.texts[uri] = text
+        self.versions[uri] += 1
+        document = {"uri": uri, "version": self.versions[uri]}
+        self.notify("textDocument/didChange", {"textDocument": document, "contentChanges": [{"text": text}]})
+
+    def save(self, uri):
+        self.notify("textDocument/didSave", {"textDocument": {"uri": uri}})
+
+    def hints(self, uri):
+        return self.request("textDocument/inlayHint", {"textDocument": {"uri": uri}, "range": WHOLE})
+
+    def lenses(self, uri):
+        return [lens["command"] for lens in self.request("textDocument/codeLens", {"textDocument": {"uri": uri}})]
+
+    def line_of(self, uri, words):
+        return len(re.findall(r"\r\n|\r|\n", self.texts[uri].partition(words)[0]))
+
+    def hover(self, uri, words="__global__"):
+        position = {"line": self.line_of(uri, words), "character": 17}
+        hover = self.request("textDocument/hover", {"textDocument": {"uri": uri}, "position": position})
+        return hover and hover["contents"]["value"]
+
+    def actions(self, uri, words="__global__", **context):
+        position = {"line": self.line_of(uri, words), "character": 0}
+        where = {"textDocument": {"uri": uri}, "range": {"start": position, "end": position}}
+        return self.request("textDocument/codeAction", where | {"context": {"diagnostics": [], **context}})
+
+    def execute(self, command, **more):
+        params = {"command": command["command"], "arguments": command["arguments"], **more}
+        return self.begin("workspace/executeCommand", params)
+
+    def optimize(self, uri, words="__global__", **more):
+        (action,) = (each for each in self.actions(uri, words) if "Optimize" in each["title"])
+        return self.execute(action["command"], **more)
+
+    def _read(self):
+        with self.process.stdout as stream:
+            while header := stream.readline():
+                while stream.readline().strip():
+                    pass
+                self._handle(json.loads(stream.read(int(header.partition(b":")[2]))))
+
+    def _handle(self, message):
+        if "method" not in message:
+            future = self._pending.pop(message["id"])
+            if "error" in message:
+                future.set_exception(RuntimeError(message["error"]))
+            else:
+                future.set_result(message["result"])
+            return
+        method, params = message["method"], message.get("params")
+        if "id" in message:
+            handlers = {"workspace/applyEdit": self._apply, "window/showMessageRequest": self.answer}
+            self.send({"id": message["id"], "result": handlers[method](params) if method in handlers else None})
+        with self._news:
+            self.received.append((method, params))
+            self._news.notify_all()
+
+    def _apply(self, params):
+        self.before_edit()
+        (change,) = params["edit"]["documentChanges"]
+        uri = change["textDocument"]["uri"]
+        if change["textDocument"]["version"] != self.versions[uri]:
+            return {"applied": False}
+        self.change(uri, with_edits(self.texts[uri], change["edits"]))
+        return {"applied": True}
