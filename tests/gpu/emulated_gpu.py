@@ -24,6 +24,9 @@ The fixture puts `environment` into `os.environ`, so subprocesses inherit it. Th
 
 A rule matches by any of `ptx` (text in it), `symbol` (text in it), `grid`, `block`, `shared_bytes`, and `integers`
 (argument position, as a string, to value).
+
+The emulator takes launches of up to 64 MB and a few seconds' work. Larger ones can be measured, but comparing them
+raises `UnsupportedError` unless `emulate` is false.
 """
 
 import json

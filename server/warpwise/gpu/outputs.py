@@ -1,5 +1,6 @@
 """A candidate's results against the original's, element by element, a piece at a time."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import inf, sqrt
@@ -20,6 +21,7 @@ _UNREST_MARGIN = 4
 # An allowance past this share of the largest value would let anything pass.
 _LOOSEST = 0.1
 _LONGEST_SUM = 1 << 26
+_FLOAT_ARITHMETIC = re.compile(r"\b(?:add|sub|mul|fma|div)[.\w]*\.f32\b")
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,10 @@ class Reference:
             return self._tolerance
         stored = FORMATS[PTX_TYPES[buffer.type]].epsilon
         terms = min(max(each.count or 0 for each in self._buffers), _LONGEST_SUM)
-        return 2 * stored + min(stored, FORMATS["f32"].epsilon) * (32 + 4 * sqrt(terms))
+        # Halves are computed in float, and doubles may hold a sum of floats.
+        is_all_double = buffer.type == "double" and not _FLOAT_ARITHMETIC.search(self._original.ptx)
+        computed = FORMATS["f64" if is_all_double else "f32"].epsilon
+        return 2 * stored + computed * (32 + 4 * sqrt(terms))
 
     def _largest(self, buffer: Buffer) -> float:
         if buffer.type not in FLOAT_TYPES:

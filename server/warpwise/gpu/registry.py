@@ -1,6 +1,6 @@
 """Drivers by name."""
 
-from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from warpwise.domain.errors import InputError, UnavailableError
@@ -17,17 +17,18 @@ _GROUP = "warpwise.drivers"
 
 def make_driver(name: str, index: int) -> "Driver":
     try:
-        driver: Driver = _entry_point(name).load()(index)
+        driver: Driver = resolve_name(BUILT_IN_DRIVERS.get(name) or _registered(name))(index)
     except ImportError as error:
         raise UnavailableError(f"the GPU driver '{name}' is not installed, or cannot be loaded: {error}") from None
     return driver
 
 
-def _entry_point(name: str) -> EntryPoint:
-    if name in BUILT_IN_DRIVERS:
-        return EntryPoint(name, BUILT_IN_DRIVERS[name], _GROUP)
+def _registered(name: str) -> str:
+    # Slow to import, and every forecast imports this module.
+    from importlib.metadata import entry_points
+
     installed = entry_points(group=_GROUP)
     if name not in installed.names:
         known = ", ".join([*BUILT_IN_DRIVERS, *sorted(installed.names)])
         raise InputError(f"unknown GPU driver '{name}'; the known drivers are: {known}")
-    return installed[name]
+    return installed[name].value

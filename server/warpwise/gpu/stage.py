@@ -22,6 +22,7 @@ class Subject:
     """A kernel that is ready to launch."""
 
     driver: Driver
+    ptx: str
     call: Call
     addresses: Mapping[str, int]
     """Of each buffer, and of each variable that its module has."""
@@ -105,7 +106,7 @@ class Stage:
             raise (CandidateError(error.message) if is_candidate else error) from None
         call = Call(function, launch.grid, launch.block, launch.shared_bytes, arguments)
         restores = [(addresses[name], kept, size_bytes(self.buffers[name])) for name, kept in self._originals.items()]
-        return Subject(self._driver, call, addresses, restores, is_candidate)
+        return Subject(self._driver, kernel.ptx, call, addresses, restores, is_candidate)
 
     def _variable(self, module: Handle, variable: Buffer) -> int:
         """One that the compiler dropped keeps plain memory, which nothing touches."""
