@@ -1,0 +1,1 @@
+"""Mechanical rewrites, one file a technique, and the splicing of a model's answer into the file."""

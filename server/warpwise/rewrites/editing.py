@@ -1,0 +1,157 @@
+"""Byte-range edits that follow the file's own layout."""
+
+from collections.abc import Collection, Iterable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from warpwise.rewrites.outline import Outline, Span
+from warpwise.source.syntax import descendants, enclosing
+from warpwise.source.text import decode, encode
+from warpwise.source.tokens import BOM, text_at
+
+_HEADS = ("if_statement", "else_clause", "for_statement", "while_statement", "do_statement", "for_range_loop")
+
+
+class Edit(NamedTuple):
+    span: Span
+    text: str
+
+
+def insertion(at: int, text: str) -> Edit:
+    return Edit((at, at), text)
+
+
+def applied(code: Outline, edits: Iterable[Edit]) -> str:
+    """Insertions at one place keep their order."""
+    pieces, position = [], 0
+    for (start, end), text in sorted(edits, key=lambda edit: edit.span):
+        if start < position:
+            raise ValueError(f"edits overlap at byte {start}")
+        pieces += [code.source.data[position:start], encode(text)]
+        position = end
+    return decode(b"".join(pieces) + code.source.data[position:])
+
+
+def line_start(code: Outline, at: int) -> int:
+    data = code.source.data
+    return data.rfind(b"\n", 0, at) + 1 or (len(BOM) if data.startswith(BOM) else 0)
+
+
+def line_end(code: Outline, at: int) -> int:
+    """Before the line ending."""
+    data = code.source.data
+    end = data.find(b"\n", at)
+    return len(data) if end < 0 else end - (data[end - 1 : end] == b"\r")
+
+
+def newline(code: Outline, at: int) -> str:
+    data = code.source.data
+    end = max(data.find(b"\n", at), 0) or data.rfind(b"\n")
+    return "\r\n" if end > 0 and data[end - 1 : end] == b"\r" else "\n"
+
+
+def indentation(code: Outline, at: int) -> str:
+    line = code.text((line_start(code, at), at))
+    return line[: len(line) - len(line.lstrip())]
+
+
+def indent_step(code: Outline, body: Node) -> str:
+    """One level, as the function with this body writes it."""
+    outer = indentation(code, body.end_byte - 1)
+    inner = (indentation(code, each.start_byte) for each in body.named_children if starts_line(code, each.start_byte))
+    return next((each.removeprefix(outer) for each in inner if len(each) > len(outer)), "    ")
+
+
+def starts_line(code: Outline, at: int) -> bool:
+    return not code.text((line_start(code, at), at)).strip()
+
+
+def _end_with_comment(code: Outline, at: int) -> int | None:
+    """The end of the line, if no more than a comment is left on it."""
+    end = line_end(code, at)
+    is_open = any(comment.start < end < comment.end - 1 for comment in code.comments)
+    return None if code.tokens_in((at, end)) or is_open else end
+
+
+def start_with_pragmas(code: Outline, statement: Node) -> int:
+    start = statement.start_byte
+    for line in reversed([line for line in code.lines if line[0].start < statement.start_byte]):
+        if [token.text for token in line[:2]] != ["#", "pragma"]:
+            break
+        start = line[0].start
+    return start
+
+
+def surrounded(code: Outline, statement: Node, before: Sequence[str], after: Sequence[str] = ()) -> list[Edit]:
+    """Puts statements around one, and braces around them all where only a single one may stand."""
+    start, end = start_with_pragmas(code, statement), _end_with_comment(code, statement.end_byte)
+    parent = statement.parent or statement
+    function = enclosing(statement, "function_definition") or statement
+    # A jump may not pass a declaration that is still in scope where it lands.
+    is_jumped = bool(before) and any(descendants(function, "goto_statement"))
+    needs_braces = parent.type != "compound_statement" or is_jumped
+    head = code.tokens[code.index_at(start) - 1]
+    has_head = parent.type in _HEADS and head.text in (")", "else", "do")
+    indent, ending = indentation(code, statement.start_byte), newline(code, start)
+    if not starts_line(code, start) or end is None or (needs_braces and not has_head):
+        opening, closing = (["{"], ["}"]) if needs_braces else ([], [])
+        gap = f"{ending}{indent}" if start < statement.start_byte else " "
+        return [
+            insertion(start, "".join(f"{line.strip()}{gap}" for line in (*opening, *before))),
+            insertion(statement.end_byte, "".join(f" {line.strip()}" for line in (*after, *closing))),
+        ]
+    edits = [
+        insertion(line_start(code, start), "".join(f"{indent}{line}{ending}" for line in before)),
+        insertion(end, "".join(f"{ending}{indent}{line}" for line in after)),
+    ]
+    if needs_braces:
+        edits += [insertion(head.end, " {"), insertion(end, f"{ending}{indentation(code, parent.start_byte)}}}")]
+    return edits
+
+
+def indented(code: Outline, statement: Node, step: str) -> list[Edit]:
+    """Moves the statement's lines one level in."""
+    start = start_with_pragmas(code, statement)
+    firsts = [each.start for each in (*code.tokens, *code.comments) if start <= each.start < statement.end_byte]
+    return [insertion(at, step) for at in firsts if starts_line(code, at) and indentation(code, at)]
+
+
+def removal(code: Outline, span: Span) -> Edit:
+    """With its lines, if it has them to itself."""
+    start, end = line_start(code, span[0]), _end_with_comment(code, span[1])
+    if not starts_line(code, span[0]) or end is None:
+        return Edit((span[0], span[1] + (code.text((span[1], span[1] + 1)) == " ")), "")
+    return Edit((start, min(end + len(newline(code, end)), len(code.source.data))), "")
+
+
+def start_with_comments(code: Outline, at: int) -> int:
+    """The start of the line, or of the comments right above it."""
+    start = line_start(code, at) if starts_line(code, at) else at
+    for comment in reversed(code.comments):
+        gap = code.text((comment.end, start))
+        if comment.end <= start and not gap.strip() and gap.count("\n") <= 1 and starts_line(code, comment.start):
+            start = line_start(code, comment.start)
+    return start
+
+
+def fresh_name(code: Outline, wishes: Sequence[str], span: Span, taken: Collection[str] = ()) -> str:
+    """A name that means nothing in the span, at file scope or to the preprocessor."""
+    used = {*code.words_reached(code.tokens_in(span)), *code.source.macros_at(span[1]), *taken}
+    numbered = (f"{wishes[-1]}{number}" for number in count(2))
+    return next(name for names in (wishes, numbered) for name in names if not (name in used or code.definitions(name)))
+
+
+def compound_name(code: Outline, span: Span, first: str, second: str) -> str:
+    """In snake case or camel case, whichever the code around uses more."""
+    tokens = code.tokens_in(span)
+    names = {
+        token.text
+        for index, token in enumerate(tokens)
+        if token.text[0].islower() and text_at(tokens, index + 1) not in ("(", ".") and not token.text.endswith("_t")
+    }
+    snakes = sum("_" in name for name in names)
+    camels = sum(name != name.lower() and not name.startswith("cuda") for name in names)
+    first = first[0].lower() + first[1:]
+    return f"{first}{second.capitalize()}" if camels > snakes else f"{first}_{second}"

@@ -1,0 +1,223 @@
+"""Reads the shape of a kernel's launches, and rewrites it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tree_sitter import Node
+
+from warpwise.rewrites.dimensions import AXES, Dimensions, constructed, is_dim3, is_scalar, read_dimensions
+from warpwise.rewrites.editing import Edit, compound_name, fresh_name, surrounded
+from warpwise.rewrites.outline import Span
+from warpwise.rewrites.phrases import free_names, substituted, words
+from warpwise.rewrites.variables import Code, Variable
+from warpwise.source.kernels import Kernel, LaunchSite
+from warpwise.source.syntax import enclosing
+from warpwise.source.tokens import text_at
+
+BLOCK = tuple(f"$block.{axis}" for axis in AXES)
+"""In the grid of a `Shape`, these stand for the extents of its block."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Three expressions each, which hold at the launch."""
+
+    grid: tuple[str, ...]
+    block: tuple[str, ...]
+
+    @property
+    def plain_grid(self) -> tuple[str, ...]:
+        return tuple(substituted(text, dict(zip(BLOCK, self.block, strict=True))) for text in self.grid)
+
+
+@dataclass(frozen=True)
+class _Argument:
+    """The grid or the block, as a launch passes it."""
+
+    node: Node
+    texts: tuple[str, ...]
+    variable: Variable | None
+    dimensions: Dimensions | None
+    """Where the extents are written. None if they cannot be edited there."""
+    is_scalar: bool = False
+
+
+@dataclass(frozen=True)
+class Site:
+    launch: LaunchSite
+    shape: Shape
+    grid: _Argument
+    block: _Argument
+
+    @property
+    def at(self) -> int:
+        return self.launch.node.start_byte
+
+
+def editable_sites(code: Code, kernel: Kernel) -> list[Site]:
+    """All the kernel's launches; or none if one cannot be edited, or if it may be launched some other way."""
+    launches = code.source.launches_of(kernel)
+    if has_other_uses(code, kernel):
+        return []
+    sites = [site for launch in launches if (site := read_site(code, launch))]
+    return sites if len(sites) == len(launches) else []
+
+
+def has_other_uses(code: Code, kernel: Kernel) -> bool:
+    """Whether the name stands anywhere but in the definition, in prototypes and in launches that we see."""
+    namesakes = [each for each in code.source.kernels if each.name == kernel.name]
+    launches = [launch for each in namesakes for launch in code.source.launches_of(each)]
+    if len({launch.node.start_byte for launch in launches}) < len(launches):
+        return True
+    spans = [(launch.node.start_byte, launch.grid.start_byte) for launch in launches]
+    spans += [each.name_node.byte_range for each in namesakes]
+    prototypes = [each for each in code.definitions(kernel.name) if each.kind == "prototype" and each.is_kernel]
+    spans += [each.span for each in prototypes if each.home is code and not _is_instantiation(each.text)]
+    in_headers = sum(len(header.mentions(kernel.name)) for header in code.headers)
+    starts = (code.tokens[index].start for index in code.mentions(kernel.name))
+    is_stray = any(not any(start <= at < end for start, end in spans) for at in starts)
+    return is_stray or in_headers > sum(each.home is not code for each in prototypes)
+
+
+def _is_instantiation(text: str) -> bool:
+    first, second, *_ = words(text)
+    return first == "template" and second != "<"
+
+
+def read_site(code: Code, launch: LaunchSite) -> Site | None:
+    statement = launch.statement
+    if launch.node.parent != statement or launch.function is None or code.source.has_conditional_code(statement):
+        return None
+    if _is_macro_argument(code, launch):
+        return None
+    grid, block = _argument(code, launch.grid, launch), _argument(code, launch.block, launch)
+    if grid is None or block is None:
+        return None
+    own = {}
+    if block.variable and not block.is_scalar and block.variable != grid.variable:
+        own = {f"{block.variable.name}.{axis}": each for axis, each in zip(AXES, BLOCK, strict=True)}
+    return Site(launch, Shape(tuple(substituted(text, own) for text in grid.texts), block.texts), grid, block)
+
+
+def _is_macro_argument(code: Code, launch: LaunchSite) -> bool:
+    """A macro that repeats its argument may give the names in it other meanings."""
+    call = enclosing(launch.node, "call_expression")
+    name = text_at(code.tokens, code.index_at(call.start_byte)) if call else ""
+    return name in code.source.macros_at(launch.node.start_byte)
+
+
+def _argument(code: Code, node: Node, launch: LaunchSite) -> _Argument | None:
+    text, at = code.text(node.byte_range), launch.node.start_byte
+    variable = code.variable(text, at)
+    if variable and is_dim3(code, variable):
+        dimensions = read_dimensions(code, variable, at)
+        spans = [span for span in dimensions.spans if span] if dimensions else []
+        if dimensions and all(code.is_movable(code.text(span), span[0], at) for span in spans):
+            return _Argument(node, dimensions.texts(code), variable, dimensions)
+        return _Argument(node, tuple(f"{text}.{axis}" for axis in AXES), variable, None)
+    if code.has_effects(text, at):
+        return None
+    if variable and is_scalar(code, text, at):
+        definition = code.definition(variable, at)
+        is_editable = (
+            definition and definition[1] == variable.start and code.is_movable(code.text(definition[0]), at, at)
+        )
+        place = Dimensions((definition[0], None, None)) if definition and is_editable else None
+        return _Argument(node, (text, "1", "1"), variable, place, is_scalar=True)
+    dimensions = constructed(code, node.byte_range)
+    return _Argument(node, dimensions.texts(code), None, dimensions) if dimensions else None
+
+
+def reshaped(code: Code, kernel: Kernel, shapes: Mapping[Site, Shape]) -> list[Edit]:
+    """Variables are edited where they are declared if nothing else reads them. Otherwise the launch gets new ones."""
+    edits: list[Edit] = []
+    taken: list[str] = []
+    for site in shapes:
+        own = _Reshaping(code, kernel, shapes, site, taken).edits()
+        edits += [edit for edit in own if edit not in edits and edit.text != code.text(edit.span)]
+    return edits
+
+
+@dataclass
+class _Reshaping:
+    code: Code
+    kernel: Kernel
+    shapes: Mapping[Site, Shape]
+    site: Site
+    taken: list[str]
+
+    def edits(self) -> list[Edit]:
+        site, new = self.site, self.shapes[self.site]
+        if new == site.shape:
+            return []
+        declarations: list[str] = []
+        texts = _with_block(new, self._block_extents(new))
+        grid = self._in_place(site.grid, texts, [])
+        # The old grid's text may be all else that reads the block.
+        rewritten = [edit.span for edit in grid or ()]
+        block = self._in_place(site.block, new.block, rewritten)
+        if block is None:
+            name, block = self._fresh(site.block, "block", new.block, declarations)
+            texts = _with_block(new, [f"{name}.{axis}" for axis in AXES])
+            is_too_early = site.grid.variable and any(name in free_names(text) for text in texts)
+            grid = None if is_too_early else self._in_place(site.grid, texts, [])
+        if grid is None:
+            _, grid = self._fresh(site.grid, "grid", texts, declarations)
+        added = surrounded(self.code, site.launch.statement, declarations) if declarations else []
+        return [*added, *block, *grid]
+
+    def _block_extents(self, new: Shape) -> Sequence[str]:
+        """How the grid can name them if the block stays where it is."""
+        block = self.site.block
+        if block.variable is None:
+            return new.block
+        name = block.variable.name
+        return [name, "1", "1"] if block.is_scalar else [f"{name}.{axis}" for axis in AXES]
+
+    def _in_place(self, argument: _Argument, texts: Sequence[str], rewritten: Sequence[Span]) -> list[Edit] | None:
+        """None if the extents need a new variable."""
+        variable, dimensions = argument.variable, argument.dimensions
+        edits = dimensions.edits(self.code, texts) if dimensions else None
+        if variable is None:
+            return edits or [Edit(argument.node.byte_range, f"dim3({_arguments(texts)})")]
+        if edits is not None and self._is_private(argument, variable, rewritten):
+            places = [(edit.text.removeprefix(","), edit.span[0]) for edit in edits]
+            if all(self.code.is_stable(text, at, self.site.at) for text, at in places):
+                return edits
+        return [] if tuple(texts) == argument.texts else None
+
+    def _is_private(self, argument: _Argument, variable: Variable, rewritten: Sequence[Span]) -> bool:
+        """Whether only launches that change alike read the variable, beside text that is being replaced."""
+        new, is_grid = self.shapes[self.site], argument is self.site.grid
+        alike = [
+            site.grid.node if is_grid else site.block.node
+            for site, shape in self.shapes.items()
+            if (shape, site.shape) == (new, self.site.shape)
+            and (site.grid.variable, site.block.variable) == (self.site.grid.variable, self.site.block.variable)
+            and (site.grid.dimensions, site.block.dimensions) == (self.site.grid.dimensions, self.site.block.dimensions)
+            and all(self.code.is_stable(text, site.at, self.site.at) for text in (*new.grid, *new.block))
+        ]
+        own = {*(node.start_byte for node in alike), *(argument.dimensions.writes if argument.dimensions else ())}
+        others = [at for at in self.code.uses(variable) if at not in own]
+        is_read = any(not any(start <= at < end for start, end in rewritten) for at in others)
+        is_needed = any(variable.name in free_names(text) for text in (*new.grid, *new.block))
+        return not (variable.is_global or is_read or is_needed)
+
+    def _fresh(
+        self, argument: _Argument, role: str, texts: Sequence[str], declarations: list[str]
+    ) -> tuple[str, list[Edit]]:
+        span = (self.site.launch.function or self.site.launch.statement).byte_range
+        stem = self.kernel.name.removesuffix("Kernel").removesuffix("_kernel") or self.kernel.name
+        name = fresh_name(self.code, [compound_name(self.code, span, stem, role)], span, self.taken)
+        self.taken.append(name)
+        declarations.append(f"const dim3 {name}({_arguments(texts)});")
+        return name, [Edit(argument.node.byte_range, name)]
+
+
+def _with_block(shape: Shape, extents: Sequence[str]) -> list[str]:
+    return [substituted(text, dict(zip(BLOCK, extents, strict=True))) for text in shape.grid]
+
+
+def _arguments(texts: Sequence[str]) -> str:
+    count = max((axis + 1 for axis, text in enumerate(texts) if text != "1"), default=1)
+    return ", ".join(texts[:count])

@@ -1,0 +1,32 @@
+"""What a technique is given, and what it gives back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from warpwise.domain.launch import Launch
+from warpwise.source.file import SourceFile
+from warpwise.source.kernels import Kernel
+from warpwise.workload.workload import Workload
+
+
+@dataclass(frozen=True)
+class Subject:
+    source: SourceFile
+    kernel: Kernel
+    workloads: tuple[Workload, ...]
+
+    def launches(self) -> Iterator[tuple[Workload, Launch]]:
+        """Of every workload, at each of its sizes."""
+        for workload in self.workloads:
+            yield from ((workload, launch) for size in workload.sizes if (launch := workload.launch(size)))
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    text: str
+    """The whole new file."""
+    summary: str
+    """One sentence: what was done."""
+    assumes: tuple[str, ...] = ()
+    """What the new code needs and the old did not."""
+    changes_launch: bool = False
