@@ -1,7 +1,7 @@
 """A predicted time, its doubt and its reasons."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 Limit: TypeAlias = Literal[
@@ -57,6 +57,10 @@ class Forecast:
     costliest_lines: tuple[tuple[int, float], ...]
     """Each with its share of the time, the largest first."""
     findings: tuple[Finding, ...]
+    notes: tuple[str, ...] = ()
+    """What widened the interval without being a doubt, each a sentence."""
+    mix: tuple[float, ...] = field(default=(), repr=False)
+    """The share of the time that each kind of work takes. Forecasts with like mixes err alike."""
 
     @property
     def confident(self) -> bool:

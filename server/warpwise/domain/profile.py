@@ -22,6 +22,8 @@ class Transactions(NamedTuple):
     """Each request's distinct bytes."""
     sectors: float
     lines: float
+    phases: float
+    """The distinct positions within a sector. Lanes that walk on from one position reach new sectors together."""
     partial_sectors: float
     """Those that a store or an atomic does not cover."""
     turns: float
@@ -58,6 +60,7 @@ class Site:
     kind: AccessKind
     space: str
     name: str
+    size_bytes: int
     is_float: bool
     transactions: Transactions
     novelty: Novelty
@@ -97,6 +100,8 @@ class Profile:
     buffers: tuple[BufferTraffic, ...]
     slowest_block: float
     """The work of the busiest sampled thread block, over the mean."""
+    slowest_warp: float
+    """The same for the time of each thread block's slowest warp."""
     data_dependent_lines: tuple[int, ...]
     """Loops whose trip count depends on loaded values."""
     unfinished_lines: tuple[int, ...]

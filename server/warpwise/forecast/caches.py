@@ -2,11 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import exp
 
 from warpwise.domain.profile import LINE_BYTES, SECTOR_BYTES, BufferTraffic, Profile, Site
 from warpwise.forecast.placement import Placement
+
+
+@dataclass(frozen=True)
+class Misses:
+    """The chances that a request has to wait, be it for its own miss or for a neighbour's."""
+
+    l2: float = 0.0
+    dram: float = 0.0
+    other_blocks: float = 0.0
+    """For data that another running block is fetching from DRAM."""
+    dram_sectors: float = 0.0
+    """How many a request fetches."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +36,7 @@ class Traffic:
     """Read by several blocks from a buffer too large for L2, which helps only while they run together."""
     unwritten: float = 0.0
     """Of the sectors written, those with bytes that no block writes, so that DRAM must supply them."""
-    waits_for_l2: float = 0.0
-    """How many of its bytes a warp waits for, be it on its own miss or a neighbour's."""
-    waits_for_dram: float = 0.0
+    misses: Misses = field(default_factory=Misses)
 
 
 def traffic_of(profile: Profile, placement: Placement) -> dict[Site, Traffic]:
@@ -57,7 +67,8 @@ class _Caches:
         loads = [sites for (_, is_load), sites in groups.items() if is_load]
         most = max((site.transactions.requests for sites in loads for site in sites), default=0.0)
         busy = [[site.transactions for site in sites if site.transactions.requests > most / 8] for sites in loads]
-        lines = sum(max((each.lines / each.requests for each in sites), default=0.0) for sites in busy)
+        widest = [max((each.lines / each.requests for each in sites), default=0.0) for sites in busy]
+        lines = sum(count / _warps_sharing(sites) for count, sites in zip(widest, loads, strict=True))
         self._lost_between_trips = overflow(lines * LINE_BYTES * placement.resident_warps, placement.l1_bytes)
         in_sm = sum(min(each.pass_bytes * placement.resident_blocks, each.span_bytes) for each in profile.buffers)
         in_device = sum(min(each.pass_bytes * placement.running_blocks, each.span_bytes) for each in profile.buffers)
@@ -80,17 +91,21 @@ class _Caches:
             later = max(novelty.to_pass - novelty.to_block, 0.0) * lost_later
             l2 = novelty.to_block * missed + later + max(asked - novelty.to_pass, 0.0) * lost_soon
             again = later * self._l2_lost_between_passes + buffer.is_gathered * beyond_l2 * novelty.to_block_bursts
-            first_read = first * novelty.to_block_bursts
-            # Warps that share data run roughly in step, so all of them wait for the first one's miss.
-            in_step = max(novelty.to_warp / novelty.to_pass, 1.0) if novelty.to_pass else 1.0
+            in_step = 1.0 if buffer.is_gathered else _warps_sharing([site])
+            running = 0.0 if buffer.is_gathered else placement.running_blocks / placement.blocks
+            from_dram = (first * novelty.to_block + again) * in_step
             found[site] = Traffic(
                 l2=l2,
-                dram=first_read,
+                dram=first * novelty.to_block_bursts,
                 scattered=_scattered(site, first + buffer.is_gathered * beyond_l2, buffer, sites),
                 dram_again=again,
                 dram_shared=0.0 if buffer.is_gathered else beyond_l2 * novelty.to_block,
-                waits_for_l2=l2 * in_step,
-                waits_for_dram=(first_read + again) * in_step,
+                misses=Misses(
+                    l2=_chance(site, l2 + (in_step - 1) * novelty.to_block * missed),
+                    dram=_chance(site, from_dram),
+                    other_blocks=_chance(site, novelty.to_block * in_step) * max(running - first, 0.0),
+                    dram_sectors=from_dram / SECTOR_BYTES / site.transactions.requests,
+                ),
             )
         return found
 
@@ -109,9 +124,19 @@ class _Caches:
                 dram=written,
                 scattered=_scattered(site, first + buffer.is_gathered * beyond_l2, buffer, sites),
                 unwritten=written * (has_holes or (site.kind == "atomic" and not is_loaded_too)),
-                waits_for_l2=site.transactions.sectors * SECTOR_BYTES,
             )
         return found
+
+
+def _warps_sharing(sites: Sequence[Site]) -> float:
+    """Warps that share data run roughly in step, so all of them wait for the first one's miss."""
+    by_blocks = sum(site.novelty.to_pass for site in sites)
+    return max(sum(site.novelty.to_warp for site in sites) / by_blocks, 1.0) if by_blocks else 1.0
+
+
+def _chance(site: Site, missed_bytes: float) -> float:
+    counts = site.transactions
+    return min(missed_bytes / SECTOR_BYTES / counts.requests * min(counts.phases / counts.sectors, 1.0), 1.0)
 
 
 def _first_share(buffer: BufferTraffic, bytes_by_blocks: float) -> float:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from math import prod
 
 from warpwise.domain.device import Device
-from warpwise.domain.profile import LINE_BYTES, SECTOR_BYTES, Profile, Site
+from warpwise.domain.profile import SECTOR_BYTES, Profile, Site
 from warpwise.emulator.threads import WARP
-from warpwise.forecast.caches import Traffic, traffic_of
-from warpwise.forecast.latency import Misses, chain_cycles
+from warpwise.forecast.caches import Misses, Traffic, overflow, traffic_of
+from warpwise.forecast.latency import chain_cycles
 from warpwise.forecast.machine_code.decoding import Unit
 from warpwise.forecast.machine_code.frequencies import frequencies
 from warpwise.forecast.machine_code.listing import Listing
@@ -22,6 +22,9 @@ _SLICE_BYTES = 512
 _KEPT_WRITES = 0.3
 _GLOBAL_UNITS = ("load", "store", "atomic", "local_load", "local_store")
 _SHARED_UNITS = ("shared_load", "shared_store", "shared_atomic")
+_PHASED = {"instructions": "phase_instructions"} | dict.fromkeys(
+    ("shared_wavefronts", "load_wavefronts", "store_wavefronts"), "phase_wavefronts"
+)
 _BITS: Mapping[str, int] = {"tf32": 32, "f64": 256, "s8": 8, "u8": 8, "e4m3": 8, "e5m2": 8, "s4": 4, "u4": 4, "b1": 1}
 
 
@@ -39,6 +42,14 @@ class Work:
             for key, copies in Counter((it.origin, it.unit, it.width_bytes) for it in stretch.operations).items():
                 self.issued[key] += copies * runs.warps
         self._ptx_lines = {place: line for line, origin in self.origins.items() for place in origin.places}
+        self._sites: dict[int, list[Site]] = defaultdict(list)
+        for site in profile.sites:
+            if site.space != "global":
+                self._sites[self._ptx_lines[site.place]].append(site)
+        local_bytes = placement.residency.local_bytes * placement.resident_warps * WARP
+        self._local_misses = Misses(
+            overflow(local_bytes, placement.l1_bytes), overflow(local_bytes * placement.busy_sms, placement.l2_bytes)
+        )
         self._add_instructions()
         self._add_tensor_work()
         self._add_shared_memory()
@@ -57,15 +68,24 @@ class Work:
             amounts = {name: count * each for name, each in _costs(unit, device).items()}
             self.ledger.add(line, cycle, instructions=count, **amounts)
             if unit in ("local_load", "local_store"):
-                self._add_local_memory(line, unit, count * width * WARP / LINE_BYTES)
+                self._add_local_memory(ptx_line, unit, count, width)
                 self.spills[line] += count * (origin is None or "local" not in origin.modifiers)
         self.ledger.add(None, self.placement.cycle_us, blocks=self.placement.blocks)
 
-    def _add_local_memory(self, line: int | None, unit: Unit, lines: float) -> None:
-        name = "load_wavefronts" if unit == "local_load" else "store_wavefronts"
-        self.ledger.add(line, self.placement.sm_cycle_us, **{name: lines})
+    def _add_local_memory(self, ptx_line: int, unit: Unit, count: float, width: int) -> None:
+        """A spill is not in the PTX, and moves one whole line for each word."""
+        placement, line, missed = self.placement, self.source_line(ptx_line), self._local_misses
+        seen = [site.transactions for site in self._sites[ptx_line] if site.space == "local"]
+        words = count * width / 4
+        requests = sum(each.requests for each in seen)
+        lines = words * (sum(each.lines for each in seen) / requests if seen else 1)
+        sectors = words * (sum(each.sectors for each in seen) / requests if seen else 4)
+        self.ledger.add(line, placement.sm_cycle_us, load_wavefronts=words, tag_lines=lines, tag_sectors=sectors)
+        self.ledger.add(line, placement.dram_byte_us, dram_rereads=sectors * SECTOR_BYTES * missed.dram)
         if unit == "local_store":
-            self._add_writes_to_l2(line, lines * LINE_BYTES / SECTOR_BYTES, lines)
+            self._add_writes_to_l2(line, sectors, lines)
+        else:
+            self._add_reads_from_l2(line, sectors * missed.l2, lines * missed.l2)
 
     def _add_tensor_work(self) -> None:
         cycle = self.placement.sm_cycle_us / self.placement.device.tensor_fmas_per_sm
@@ -76,11 +96,7 @@ class Work:
 
     def _add_shared_memory(self) -> None:
         """The assembler joins neighbouring accesses into wide ones, so each machine instruction is counted."""
-        sites: dict[int, list[Site]] = defaultdict(list)
-        for site in self.profile.sites:
-            if site.space != "global":
-                sites[self._ptx_lines[site.place]].append(site)
-        cycle = self.placement.sm_cycle_us
+        sites, cycle = self._sites, self.placement.sm_cycle_us
         for (ptx_line, unit, width), count in self.issued.items():
             requests = sum(site.transactions.requests for site in sites[ptx_line])
             each = sum(site.transactions.wavefronts for site in sites[ptx_line]) / requests if requests else 1.0
@@ -97,13 +113,12 @@ class Work:
 
     def _add_replays(self, site: Site) -> None:
         counts, cycle = site.transactions, self.placement.sm_cycle_us
-        if site.space == "local":
-            # Local memory is interleaved by lane, so each different index in a warp is another line.
-            self.ledger.add(site.line, cycle, tag_lines=counts.needed_bytes / 4)
-        elif site.kind == "atomic" and site.is_float:
+        if site.kind == "atomic" and site.is_float:
             self.ledger.add(site.line, cycle, shared_atomic_wavefronts=2 * counts.wavefronts)
             self.ledger.add(site.line, cycle, shared_atomic_retries=counts.turns)
-            self._add_own(site.line, retry_waits=counts.turns)
+            # A compare-and-swap loop lets one thread through at a time, from all the warps that meet there.
+            rivals = (counts.turns / counts.requests / WARP) * (self.placement.residency.warps_per_block - 1)
+            self._add_own(site.line, retry_waits=counts.turns * (1 + rivals))
         elif site.kind == "atomic":
             self.ledger.add(site.line, cycle, shared_atomic_wavefronts=counts.wavefronts)
             self.ledger.add(site.line, cycle, shared_atomic_turns=counts.turns)
@@ -125,9 +140,8 @@ class Work:
     def _add_load(self, site: Site, traffic: Traffic) -> None:
         counts, placement, sectors = site.transactions, self.placement, traffic.l2 / SECTOR_BYTES
         lines = min(sectors * counts.lines / counts.sectors, sectors)
-        self.ledger.add(site.line, placement.sm_cycle_us, load_wavefronts=counts.wavefronts, fill_lines=lines)
-        self.ledger.add(site.line, placement.sm_cycle_us, port_load_sectors=sectors, port_load_lines=lines)
-        self.ledger.add(site.line, placement.l2_cycle_us, l2_load_sectors=sectors, l2_load_lines=lines)
+        self.ledger.add(site.line, placement.sm_cycle_us, load_wavefronts=counts.wavefronts)
+        self._add_reads_from_l2(site.line, sectors, lines)
         self.ledger.add(
             site.line,
             placement.dram_byte_us,
@@ -136,7 +150,6 @@ class Work:
             dram_rereads=traffic.dram_again,
             dram_shared_rereads=traffic.dram_shared,
         )
-        self._add_own(site.line, own_misses=sectors)
 
     def _add_write(self, site: Site, traffic: Traffic, kept: float) -> None:
         counts, placement, sectors = site.transactions, self.placement, traffic.l2 / SECTOR_BYTES
@@ -147,7 +160,7 @@ class Work:
             self.ledger.add(site.line, placement.l2_cycle_us, l2_atomics=sectors)
         else:
             self._add_writes_to_l2(site.line, sectors, sent * counts.lines)
-            self.ledger.add(site.line, placement.l2_cycle_us, l2_partial_stores=sent * counts.partial_sectors)
+            self.ledger.add(site.line, placement.l2_cycle_us, l2_partial_stores=sent**2 * counts.partial_sectors)
         self.ledger.add(
             site.line,
             placement.dram_byte_us,
@@ -156,6 +169,12 @@ class Work:
             dram_fills=traffic.unwritten,
             dram_scattered_writes=traffic.scattered,
         )
+
+    def _add_reads_from_l2(self, line: int | None, sectors: float, lines: float) -> None:
+        placement = self.placement
+        self.ledger.add(line, placement.sm_cycle_us, fill_lines=lines, port_load_sectors=sectors, port_load_lines=lines)
+        self.ledger.add(line, placement.l2_cycle_us, l2_load_sectors=sectors, l2_load_lines=lines)
+        self._add_own(line, own_misses=sectors)
 
     def _add_writes_to_l2(self, line: int | None, sectors: float, lines: float) -> None:
         self.ledger.add(line, self.placement.sm_cycle_us, port_store_sectors=sectors, port_store_lines=lines)
@@ -177,19 +196,22 @@ class Work:
 
     def _add_latency(self) -> None:
         placement, warps = self.placement, self.placement.residency.warps_per_block
-        misses = {
-            self._ptx_lines[site.place]: Misses(
-                traffic.waits_for_l2 / SECTOR_BYTES / site.transactions.requests,
-                traffic.waits_for_dram / SECTOR_BYTES / site.transactions.requests,
-            )
-            for site, traffic in self.traffic.items()
-        }
-        for (name, ptx_line), cycles in chain_cycles(self.stretches, misses).items():
+        misses = {self._ptx_lines[site.place]: traffic.misses for site, traffic in self.traffic.items()}
+        for (name, ptx_line), cycles in chain_cycles(self.stretches, misses, self._local_misses).items():
             self.ledger.add(self.source_line(ptx_line), placement.warp_cycle_us, **{name: cycles})
         for (ptx_line, unit, _), count in self.issued.items():
             if unit == "barrier":
                 self._add_own(self.source_line(ptx_line), barrier_waits=count, barrier_arrivals=count * warps)
+        if any(unit == "barrier" for _, unit, _ in self.issued):
+            self._add_phases()
         self.ledger.add(None, placement.cycle_us * (placement.waves - 1), block_starts=1, warp_starts=warps)
+
+    def _add_phases(self) -> None:
+        """Barriers keep a block's warps in step, so none of them works while the others wait for memory."""
+        scale = self.placement.warp_cycle_us / self.placement.sm_cycle_us
+        for (name, line), amount in list(self.ledger.entries.items()):
+            if name in _PHASED:
+                self.ledger.add(line, scale, **{_PHASED[name]: amount})
 
     def _add_own(self, line: int | None, **cycles: float) -> None:
         """Time that each warp spends on its own share of some work."""
@@ -209,6 +231,7 @@ def _costs(unit: Unit, device: Device) -> dict[str, float]:
         "special": {"special": 1},
         "wide_special": {"wide_special": max(fp64 / 2, 1)},
         "shuffle": {"shuffles": 1, "shuffle_requests": 1},
+        "match": {"matches": 1},
         "barrier": {"barrier_requests": 1},
     }
     if unit in _GLOBAL_UNITS or unit in _SHARED_UNITS:

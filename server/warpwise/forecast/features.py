@@ -32,14 +32,11 @@ class Features:
     traits: Array
     """Each from 0 to about 1."""
 
-    def __getitem__(self, rows: Array) -> "Features":
-        return Features(self.demands[rows], self.traits[rows])
-
 
 def work_of(kernel: CompiledKernel, launch: Launch, device: Device) -> Work:
     resident = residency(kernel, launch, device)
     profile = profile_launch(load_program(kernel.ptx, kernel.symbol, kernel.path), launch)
-    placement = Placement(device, resident, launch.blocks, profile.slowest_block)
+    placement = Placement(device, resident, launch.blocks, profile.slowest_block, profile.slowest_warp)
     return Work(listing_of(kernel, device.compute_capability), profile, placement)
 
 
@@ -68,7 +65,7 @@ def _traits(work: Work) -> dict[str, float]:
         "idle_sms": 1 - placement.busy_sms / placement.device.sm_count,
         "waves": 1 / placement.waves,
         "last_wave_gap": 1 - placement.blocks / (placement.waves * placement.running_blocks),
-        "unevenness": 1 - 1 / profile.slowest_block,
+        "unevenness": 1 - 1 / profile.slowest_warp,
         "idle_lanes": 1 - threads / (warps * WARP),
         "idle_warps": 1 - warps / (busiest * placement.residency.warps_per_block),
         "gathers": sum(amount for name, amount in moved if name in gathered) / (sum(amount for _, amount in moved) + 1),

@@ -1,7 +1,7 @@
 """How many of a launch's blocks an SM holds at once."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from warpwise.domain.device import Device
 from warpwise.domain.errors import InputError
@@ -9,6 +9,8 @@ from warpwise.domain.kernel import CompiledKernel
 from warpwise.domain.launch import Launch
 from warpwise.emulator.threads import WARP, padded_block_size
 from warpwise.workload.limits import limit_broken, shared_bytes_limit
+
+Limiter: TypeAlias = Literal["threads", "blocks", "registers", "shared memory"]
 
 SCHEDULERS = 4
 _REGISTER_UNIT = 8
@@ -20,9 +22,11 @@ class Residency:
     blocks: int
     """The most that one SM holds."""
     warps_per_block: int
-    limited_by: Literal["threads", "blocks", "registers", "shared memory"]
+    limited_by: Limiter
     shared_bytes: int
     """That one block takes."""
+    local_bytes: int
+    """Of one thread."""
 
 
 def residency(kernel: CompiledKernel, launch: Launch, device: Device) -> Residency:
@@ -40,13 +44,14 @@ def residency(kernel: CompiledKernel, launch: Launch, device: Device) -> Residen
             kernel.path,
         )
     taken = _round_up(shared_bytes + device.shared_bytes_per_sm - shared_bytes_limit(device), _SHARED_UNIT)
-    options = (
-        Residency(device.max_threads_per_sm // WARP // warps, warps, "threads", taken),
-        Residency(device.max_blocks_per_sm, warps, "blocks", taken),
-        Residency(warps_with_registers // warps, warps, "registers", taken),
-        Residency(device.shared_bytes_per_sm // max(taken, 1), warps, "shared memory", taken),
-    )
-    return min(options, key=lambda option: option.blocks)
+    limits: dict[Limiter, int] = {
+        "threads": device.max_threads_per_sm // WARP // warps,
+        "blocks": device.max_blocks_per_sm,
+        "registers": warps_with_registers // warps,
+        "shared memory": device.shared_bytes_per_sm // max(taken, 1),
+    }
+    tightest = min(limits, key=limits.__getitem__)
+    return Residency(limits[tightest], warps, tightest, taken, kernel.local_bytes)
 
 
 def _round_up(amount: int, unit: int) -> int:

@@ -20,6 +20,7 @@ class Placement:
     residency: Residency
     blocks: int
     slowest_block: float
+    slowest_warp: float
 
     @cached_property
     def blocks_per_sm(self) -> int:
@@ -72,7 +73,7 @@ class Placement:
     @cached_property
     def warp_cycle_us(self) -> float:
         """What one cycle of a block's slowest warp, anywhere in the launch, adds to the time of all the waves."""
-        return self.cycle_us * (self.waves - 1 + self.slowest_block) / self.blocks
+        return self.cycle_us * (self.waves - 1 + self.slowest_warp) / self.blocks
 
     @cached_property
     def l2_cycle_us(self) -> float:

@@ -58,6 +58,7 @@ DEMANDS: Mapping[str, Demand] = {
     "fp64": Demand("fp64", "fp64", 1.0),
     "special": Demand("special", "special", 2.0),
     "wide_special": Demand("special", "fp64", 2.0),
+    "matches": Demand("special", "special", 50.0),
     "tensor": Demand("tensor", "tensor", 1.5),
     "contended_lines": Demand("contended_line", "atomics", 1.45),
     "contended_floats": Demand("contended_address", "atomics", 3.5),
@@ -66,17 +67,22 @@ DEMANDS: Mapping[str, Demand] = {
     "short_waits": Demand("latency", "latency", 1.0),
     "l2_waits": Demand("latency", "latency", 1.0),
     "dram_waits": Demand("latency", "latency", 1.0, is_cold=True),
+    "shared_dram_waits": Demand("latency", "latency", 0.7, is_cold=True),
     "wide_dram_waits": Demand("latency", "latency", 0.1, is_cold=True),
     "own_wavefronts": Demand("latency", "latency", 1.0),
     "own_misses": Demand("latency", "latency", 1.0),
     "own_stores": Demand("latency", "latency", 1.0),
     "barrier_waits": Demand("latency", "latency", 20.0),
     "barrier_arrivals": Demand("latency", "latency", 2.0),
+    "phase_instructions": Demand("latency", "latency", 0.1),
+    "phase_wavefronts": Demand("latency", "latency", 0.5),
     "retry_waits": Demand("latency", "atomics", 60.0),
     "block_starts": Demand("latency", "latency", 300.0),
     "warp_starts": Demand("latency", "latency", 10.0),
 }
 PIPES = tuple(dict.fromkeys(demand.pipe for demand in DEMANDS.values()))
+DEVICE_WIDE_PIPES = ("dram", "l2", "contended_line", "contended_address", "dispatch")
+"""Each SM has its own of the others."""
 
 
 class Ledger:

@@ -1,31 +1,35 @@
 """The devices that can be named without being present."""
 
+import tomllib
+from pathlib import Path
+
 from warpwise.domain.device import Device
 from warpwise.domain.errors import InputError
 
-DEVICES = (
-    # From the driver's attributes in corpus/measurements/h200/device.json.
-    Device(
-        key="h200",
-        name="H200",
-        compute_capability=(9, 0),
-        sm_count=132,
-        clock_mhz=1980.0,
-        dram_gb_per_s=4814.304,
-        l2_bytes=62914560,
-        max_threads_per_sm=2048,
-        max_blocks_per_sm=32,
-        registers_per_sm=65536,
-        shared_bytes_per_sm=233472,
-        fp32_lanes_per_sm=128,
-        fp64_lanes_per_sm=64,
-    ),
-)
+
+def _read_devices() -> tuple[Device, ...]:
+    catalogue = tomllib.loads(Path(__file__).with_name("devices.toml").read_text(encoding="utf-8"))
+    devices = []
+    for key, entry in catalogue["devices"].items():
+        del entry["source"]
+        architecture = entry.pop("architecture")
+        major, minor = map(int, architecture.split("."))
+        devices.append(
+            Device(key, compute_capability=(major, minor), **entry, **catalogue["architectures"][architecture])
+        )
+    return tuple(devices)
 
 
-def device_named(key: str) -> Device:
+DEVICES = _read_devices()
+
+
+def device_named(name: str) -> Device:
+    """Takes `RTX 4090` as well as `rtx4090`."""
+    key = "".join(filter(str.isalnum, name)).lower()
     for device in DEVICES:
-        if device.key == key.lower():
+        if device.key == key:
             return device
     known = ", ".join(device.key for device in DEVICES)
-    raise InputError(f"unknown device '{key}'; the known devices are: {known}")
+    if key == "v100":
+        raise InputError(f"NVRTC 13 cannot compile for the V100, which is sm_70; the known devices are: {known}")
+    raise InputError(f"unknown device '{name}'; the known devices are: {known}")

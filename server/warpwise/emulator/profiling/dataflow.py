@@ -53,13 +53,13 @@ class Dataflow:
         self._uses = _index(instructions, _inputs)
         roots = [block.predicate for block in program.blocks if block.predicate]
         roots += [name for item in instructions if touches_memory(item) for name in address_registers(item)]
-        self.steering_registers = _closure(roots, self.definitions, _inputs)
+        self.steering_registers = closure(roots, self.definitions, _inputs)
         self.steering = {item for name in self.steering_registers for item in self.definitions.get(name, ())}
         """The instructions whose results can reach a branch or an address. A profile need run no others."""
         self.loaded = self.affected_by(name for item in filter(_loads_data, instructions) for name in _outputs(item))
 
     def affected_by(self, registers: Iterable[str]) -> set[str]:
-        return _closure(registers, self._uses, _outputs)
+        return closure(registers, self._uses, _outputs)
 
 
 def _index(instructions: list[Instruction], names: Callable[[Instruction], list[str]]) -> dict[str, list[Instruction]]:
@@ -70,7 +70,7 @@ def _index(instructions: list[Instruction], names: Callable[[Instruction], list[
     return dict(index)
 
 
-def _closure(
+def closure(
     start: Iterable[str], linked: dict[str, list[Instruction]], onward: Callable[[Instruction], list[str]]
 ) -> set[str]:
     reached = set(start)

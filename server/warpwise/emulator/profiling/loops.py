@@ -1,13 +1,14 @@
 """What lets a profile jump over a loop's trips: counters that move in equal steps, and the tests that end it."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from warpwise.emulator.flow import Block
 from warpwise.emulator.instruction import Instruction
-from warpwise.emulator.profiling.dataflow import Dataflow
+from warpwise.emulator.profiling.dataflow import Dataflow, closure
 from warpwise.emulator.program import Program
 from warpwise.emulator.values import PTX_DTYPES, Array, is_float, reinterpret
 
@@ -88,10 +89,16 @@ class Loop:
                 self._find_exit_tests(block.predicate, ())
                 self.depends_on_data |= block.predicate in dataflow.loaded
                 self.is_open_ended |= self.depends_on_data or self._moves_with_floats(block.predicate, dataflow)
+        self.tested_counters = self._sources(name for test in self.exit_tests for name in test.comparison.reads())
+        self.tested_counters &= self.counters.keys()
         self.is_straight = len([block for block in blocks if block.predicate]) <= 1
 
     def _type(self, register: str) -> str:
         return self._definitions[register][0].modifiers[-1]
+
+    def _sources(self, registers: Iterable[str]) -> set[str]:
+        """What the loop computes these from."""
+        return closure(registers, self._definitions, Instruction.reads)
 
     def _moves_with_floats(self, predicate: str, dataflow: Dataflow) -> bool:
         floats = [name for name in self._carried if is_float(self._type(name))]

@@ -17,6 +17,9 @@ from warpwise.emulator.profiling.weights import Weights
 from warpwise.emulator.threads import Lanes
 from warpwise.emulator.values import Array
 
+_MOST_ECHOES = 16
+_ECHO_STEP = 7919
+
 
 @dataclass
 class _Extent:
@@ -44,7 +47,17 @@ class CountingMemory:
             self._access(access, lanes, addresses, "store", values)
 
     def update(self, access: Access, lanes: Lanes, addresses: Array, update: Update) -> Array:
-        return self._access(access, lanes, addresses, "atomic")
+        found = self._access(access, lanes, addresses, "atomic")
+        (region, chosen, offsets), *_ = self.layout.locate(addresses, access.is_shared)
+        # A compare-and-swap is taken to succeed, since the sample's lanes are not its real rivals.
+        is_seen = access.instruction in self._plan.dataflow.steering and "cas" not in access.instruction.modifiers
+        if not is_seen or region is None or chosen is not None:
+            return found
+        offsets = np.broadcast_to(offsets, lanes.count)
+        if region.space == "shared" and region.size_bytes:
+            return self._update_shared(access, region, lanes, offsets, update)
+        _, firsts, cells = np.unique(offsets, return_index=True, return_inverse=True)
+        return update(np.broadcast_to(found, (lanes.count, access.elements))[firsts], cells, np.arange(lanes.count))
 
     def undefined(self, instruction: Instruction, kind: FaultKind, lane: int, what: str) -> int:
         return 0
@@ -127,6 +140,19 @@ class CountingMemory:
             return synthetic_bytes(region, region.buffer, offsets, size_bytes)
         contents, places = self._places(region, lanes, offsets, size_bytes)
         return np.asarray(contents[places])
+
+    def _update_shared(self, access: Access, region: Region, lanes: Lanes, offsets: Array, update: Update) -> Array:
+        contents, places = self._places(region, lanes, offsets, access.size_bytes)
+        _, firsts, cells = np.unique(places[:, 0], return_index=True, return_inverse=True)
+        rows = np.ascontiguousarray(contents[places[firsts]]).view(access.dtype)
+        found = update(rows, cells, np.arange(lanes.count))
+        contents[places[firsts]] = rows.view(np.uint8)
+        # The trips that this one stands for would have reached other cells, which later code may test for zero.
+        span = int(np.ptp(offsets)) + access.size_bytes
+        for echo in range(1, min(int(self._weights.repeats.max()), _MOST_ECHOES)):
+            moved = offsets.min() + (offsets[firsts] + echo * _ECHO_STEP * access.size_bytes) % span
+            contents.put(places[firsts] + (moved - offsets[firsts])[:, None], rows.view(np.uint8), mode="wrap")
+        return found
 
     def _write(self, region: Region, lanes: Lanes, offsets: Array, values: Array) -> None:
         if region.space in ("shared", "local"):

@@ -10,6 +10,8 @@ from warpwise.emulator.profiling.loops import Loop
 from warpwise.emulator.program import Program
 from warpwise.emulator.semantics.table import build_step
 
+_ACCESS_COST = 16
+
 
 class Plan:
     def __init__(self, program: Program) -> None:
@@ -37,6 +39,14 @@ class Plan:
             for block in program.blocks
         ]
         self.steps = [steps_for(instructions) for instructions in self.to_run]
+        self.costs = [
+            1
+            + sum(
+                _ACCESS_COST if item in accesses and "param" not in item.modifiers else 1 for item in block.instructions
+            )
+            for block in program.blocks
+        ]
+        """Roughly what each block costs a GPU, to compare one warp's work with another's."""
 
 
 @lru_cache(maxsize=16)

@@ -24,6 +24,7 @@ _FEWEST_BLOCKS, _MOST_BLOCKS = 8, 32
 # Where the sampled blocks' work varies by more than this, and a run is quick, more blocks are sampled.
 _UNEVEN = 0.25
 _MORE_BLOCKS = 4
+_GUMBEL_SCALE = 0.78
 
 
 def profile_launch(program: Program, launch: Launch) -> Profile:
@@ -44,30 +45,40 @@ class _Sample:
         self._sampler = Sampler(Machine(program, self._weights.threads, self._memory), self._weights, self.budget)
         with np.errstate(all="ignore"):
             self._sampler.run()
-        sizes = [len(block.instructions) + 1 for block in program.blocks]
-        self._work = sum(sizes[index] * self._by_block(runs).sum(axis=1) for index, runs in self._sampler.runs.items())
+        work = sum(self._plan.costs[index] * runs for index, runs in self._sampler.runs.items())
+        self._work = self._by_block(np.asarray(work))
 
     def unevenness(self) -> float:
-        """The standard deviation of a block's work, over the mean."""
-        return float(np.sqrt(np.average((self._relative_work() - 1) ** 2, weights=self._weights.of_block)))
+        return self._spread(self._work.sum(axis=1))
 
     def profile(self) -> Profile:
         plan, ran = self._plan, self._sampler.runs
         sites, buffers = self._memory.traffic()
+        on_data = [loop for index, loop in plan.loops.items() if loop.depends_on_data and index in ran]
         return Profile(
             runs=tuple(self._runs(index) if index in ran else Runs() for index in range(len(self._program.blocks))),
             sites=sites,
             buffers=buffers,
-            slowest_block=float(self._relative_work().max()),
-            data_dependent_lines=_lines(loop for at, loop in plan.loops.items() if loop.depends_on_data and at in ran),
+            slowest_block=self._slowest(self._work.sum(axis=1), bool(on_data)),
+            slowest_warp=self._slowest(self._work.max(axis=1), bool(on_data)),
+            data_dependent_lines=_lines(on_data),
             unfinished_lines=_lines(self._sampler.unfinished),
             unknown_instructions=tuple(sorted({item.name for item in plan.unknown if plan.places[item][0] in ran})),
             steering_buffers=tuple(sorted(self._memory.steering_buffers)),
             stray_access=self._memory.stray_access,
         )
 
-    def _relative_work(self) -> Array:
-        return np.asarray(self._work / np.average(self._work, weights=self._weights.of_block))
+    def _relative(self, by_block: Array) -> Array:
+        return np.asarray(by_block / np.average(by_block, weights=self._weights.of_block))
+
+    def _spread(self, by_block: Array) -> float:
+        """The standard deviation over the mean."""
+        return float(np.sqrt(np.average((self._relative(by_block) - 1) ** 2, weights=self._weights.of_block)))
+
+    def _slowest(self, by_block: Array, depends_on_data: bool) -> float:
+        """Where data sets the work, the blocks that were not sampled hold a longer tail, taken to be Gumbel's."""
+        unseen = np.log(self._weights.of_block.mean()) * _GUMBEL_SCALE * self._spread(by_block)
+        return float(self._relative(by_block).max() + depends_on_data * unseen)
 
     def _by_block(self, by_warp: Array) -> Array:
         return by_warp.reshape(len(self._weights.of_block), -1)

@@ -120,15 +120,19 @@ class Sampler:
 
     def _steady_trips(self, loop: Loop, lanes: Lanes, states: list[_State]) -> Array | None:
         """For each lane, the coming trips in which no exit test changes. None if that cannot be told."""
-        for first, second, third in zip(*(state.counters.values() for state in states), strict=True):
-            earlier, later = second - first, third - second
-            is_even = np.isclose(earlier, later, rtol=0.01, atol=0) if later.dtype.kind == "f" else earlier == later
-            if lanes.where(~is_even):
-                return None
+        if any(self._is_uneven(name, lanes, states) for name in loop.tested_counters):
+            return None
         trips = np.full(1, np.inf)
         for test, earlier, later in zip(loop.exit_tests, states[1].gaps, states[2].gaps, strict=True):
             trips = np.minimum(trips, test.steady_trips(earlier, later))
         return None if lanes.where(np.isinf(trips)) else np.where(lanes.mask, trips, 0)
+
+    @staticmethod
+    def _is_uneven(counter: str, lanes: Lanes, states: list[_State]) -> bool:
+        first, second, third = (state.counters[counter] for state in states)
+        earlier, later = second - first, third - second
+        is_even = np.isclose(earlier, later, rtol=0.01, atol=0) if later.dtype.kind == "f" else earlier == later
+        return lanes.where(~is_even) is not None
 
     @staticmethod
     def _samples(loop: Loop, lanes: Lanes, trips: Array) -> int:
@@ -139,20 +143,22 @@ class Sampler:
         samples = self._samples(loop, lanes, trips)
         warp_trips = trips.reshape(-1, WARP).max(axis=1)
         states[2].trip.novelty = trips + 1
-        self._weights.stale |= loop.stale_after_jump
+        uneven = {name for name in loop.counters if self._is_uneven(name, lanes, states)}
+        self._weights.stale |= loop.stale_after_jump | uneven
+        steps = {name: now - states[1].counters[name] for name, now in states[2].counters.items() if name not in uneven}
         remaining: Lanes | None = lanes
         for sample in range(samples):
             self._jitter = (self._jitter + _GOLDEN_RATIO) % 1
             ahead = np.floor(warp_trips * (sample + self._jitter) / samples).repeat(WARP)
             if remaining and (sampled := remaining.where(ahead < trips)):
-                self._advance(sampled, ahead, states)
+                self._advance(sampled, ahead, states[2], steps)
                 self._machine.send(loop.latch, remaining.where(~sampled.mask))
                 remaining = self._run_trip(loop, sampled, Trip(warp_trips / samples, novelty=None))
         if remaining:
-            self._advance(remaining, trips, states)
+            self._advance(remaining, trips, states[2], steps)
         return remaining
 
-    def _advance(self, lanes: Lanes, trips: Array, states: list[_State]) -> None:
-        for name, now in states[2].counters.items():
-            step = now - states[1].counters[name]
-            self._machine.merge(name, now + step * trips.astype(np.int64).astype(now.dtype), lanes.mask)
+    def _advance(self, lanes: Lanes, trips: Array, start: _State, steps: dict[str, Array]) -> None:
+        for name, step in steps.items():
+            ahead = start.counters[name] + step * trips.astype(np.int64).astype(step.dtype)
+            self._machine.merge(name, ahead, lanes.mask)

@@ -13,9 +13,10 @@ from warpwise.emulator.profiling.footprints import Footprint
 from warpwise.emulator.profiling.plan import Plan
 from warpwise.emulator.profiling.transactions import Splitter
 from warpwise.emulator.profiling.weights import Weights
-from warpwise.emulator.threads import Lanes
+from warpwise.emulator.threads import WARP, Lanes
 from warpwise.emulator.values import Array, is_float
 
+_WORD = 4
 _SECTORS = Transactions._fields.index("sectors")
 
 
@@ -23,6 +24,7 @@ class _Key(NamedTuple):
     instruction: Instruction
     region: Region
     kind: AccessKind
+    size_bytes: int
 
 
 class Tally:
@@ -33,14 +35,14 @@ class Tally:
         self._totals: dict[_Key, Array] = defaultdict(lambda: np.zeros(len(Transactions._fields)))
         self._merged: dict[_Key, float] = defaultdict(float)
         self._footprints: dict[tuple[Region, bool], Footprint] = defaultdict(lambda: Footprint(weights))
-        self._last_store: tuple[Region, Lanes, Array] | None = None
+        self._last_store: tuple[Region, Array] | None = None
 
     def add(self, access: Access, region: Region, lanes: Lanes, offsets: Array, kind: AccessKind) -> None:
-        key, is_global = _Key(access.instruction, region, kind), region.space == "global"
-        by_warp = self._splitter.split(offsets, access.size_bytes, lanes, is_global, kind)
+        key = _Key(access.instruction, region, kind, access.size_bytes)
+        by_warp = self._split(access, region, lanes, offsets, kind)
         totals = (self._weights.of_warp * self._weights.repeats) @ by_warp
         self._totals[key] += totals
-        if is_global:
+        if region.space == "global":
             footprint = self._footprints[region, kind == "load"]
             footprint.add(key, lanes.index, offsets, access.size_bytes, by_warp[:, _SECTORS])
             self._merged[key] += totals[_SECTORS] * self._repeated_share(region, lanes, offsets, kind)
@@ -56,15 +58,25 @@ class Tally:
                 pass_bytes[region] = most_in_a_pass
         return tuple(self._site(key, novelties.get(key, Novelty())) for key in self._totals), pass_bytes
 
+    def _split(self, access: Access, region: Region, lanes: Lanes, offsets: Array, kind: AccessKind) -> Array:
+        if region.space == "local":
+            # The hardware interleaves the lanes' local memories, a word at a time.
+            places = (offsets // _WORD * WARP + lanes.pick(self._weights.threads.lane_in_warp)) * _WORD
+            return self._splitter.split(places, _WORD, lanes, True, kind)
+        if region.space == "shared" and access.instruction.opcode == "wmma" and len(offsets) % WARP == 0:
+            # The emulator gives neighbouring lanes the halves of a row. The hardware reads eight rows at a time.
+            offsets = offsets.reshape(-1, WARP // 2, 2).swapaxes(1, 2).ravel()
+        return self._splitter.split(offsets, access.size_bytes, lanes, region.space == "global", kind)
+
     def _repeated_share(self, region: Region, lanes: Lanes, offsets: Array, kind: AccessKind) -> float:
         """For a store straight after another, the share of the lanes that stay in their sectors."""
-        last, self._last_store = self._last_store, (region, lanes, offsets) if kind == "store" else None
-        if kind != "store" or last is None or last[0] is not region or last[1] is not lanes:
+        last, self._last_store = self._last_store, (region, lanes.spread(offsets)) if kind == "store" else None
+        if kind != "store" or last is None or last[0] is not region:
             return 0.0
-        return float(np.mean((last[2] ^ offsets) < SECTOR_BYTES))
+        return float(np.mean((lanes.pick(last[1]) ^ offsets) < SECTOR_BYTES))
 
     def _site(self, key: _Key, novelty: Novelty) -> Site:
-        instruction, region, kind = key
+        instruction, region, kind, size_bytes = key
         totals = Transactions(*self._totals[key].tolist())
         has_floats = any(map(is_float, instruction.modifiers))
         merged = self._merged[key]
@@ -73,7 +85,9 @@ class Tally:
         if kind == "atomic" and not has_floats and instruction not in self._plan.gathers:
             totals = _aggregated(totals)
         place = self._plan.places[instruction]
-        return Site(place, instruction.line, kind, region.space, region.name, has_floats, totals, novelty, merged)
+        return Site(
+            place, instruction.line, kind, region.space, region.name, size_bytes, has_floats, totals, novelty, merged
+        )
 
 
 def _whole_rows(totals: Transactions) -> Transactions:

@@ -43,6 +43,9 @@ def _split(offsets: Array, size_bytes: int, lanes: Lanes, is_global: bool, kind:
     if is_global:
         found["sectors"] = _count(starts_sector)
         found["lines"] = _count(_differs(rows // LINE_BYTES) & is_present)
+    if is_global and kind == "load":
+        positions = np.where(is_present, np.uint32(1) << rows % SECTOR_BYTES, 0)
+        found["phases"] = np.bitwise_count(np.bitwise_or.reduce(positions, axis=1))
     if is_global and kind != "load":
         is_partial = _by_run(np.add, is_new.astype(np.int32), starts_sector) * size_bytes < SECTOR_BYTES
         found["partial_sectors"] = _count(is_partial & starts_sector)

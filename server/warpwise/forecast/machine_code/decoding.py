@@ -11,7 +11,7 @@ from warpwise.forecast.machine_code.cubin import INSTRUCTION_BYTES, Cubin
 Unit: TypeAlias = Literal[
     "logic", "multiply", "wide_multiply", "fp32", "half", "fp64", "special", "wide_special", "tensor",
     "load", "store", "atomic", "shared_load", "shared_store", "shared_atomic", "local_load", "local_store",
-    "constant", "shuffle", "barrier", "branch", "call", "end", "other",
+    "constant", "shuffle", "match", "barrier", "branch", "call", "end", "other",
 ]  # fmt: skip
 
 _OPCODES: Mapping[Unit, tuple[int, ...]] = {
@@ -34,7 +34,8 @@ _OPCODES: Mapping[Unit, tuple[int, ...]] = {
     "local_load": (0x183,),
     "local_store": (0x187,),
     "constant": (0x182,),  # LDC
-    "shuffle": (0x189, 0x1A1),  # SHFL, MATCH
+    "shuffle": (0x189,),
+    "match": (0x1A1,),
     "barrier": (0x11D,),
     "branch": (0x147,),
     "call": (0x144,),

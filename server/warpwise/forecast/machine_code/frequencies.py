@@ -16,7 +16,7 @@ from warpwise.forecast.machine_code.listing import Listing, MachineLoop, Stretch
 
 # PTX opcodes that become one machine instruction for each copy of their block.
 _FIXED: Mapping[Unit, tuple[str, ...]] = {
-    "load": ("ld",),
+    "load": ("ld", "cp"),
     "shared_load": ("ld",),
     "store": ("st",),
     "shared_store": ("st",),
@@ -46,6 +46,8 @@ class _Counter:
         self._origins = listing.origins
         self._runs = np.array(runs)
         self._kept_headers = {loop.header for stretch in listing.stretches for loop in stretch.loops}
+        copies = {origin.blocks[0]: origin.blocks for origin in listing.origins.values() if origin.blocks}
+        self._headers = {header: copies.get(header, [header]) for header in self._kept_headers}
         self._own = {stretch: self._own_operations(stretch) for stretch in listing.stretches}
         self._depths = self._choose_loops(listing.stretches, runs)
         self.live = [stretch for stretch in listing.stretches if all(loop in self._depths for loop in stretch.loops)]
@@ -55,6 +57,9 @@ class _Counter:
             self._trips_per_round[loop.header] += depth
 
     def count(self, stretch: Stretch) -> Runs | None:
+        if stretch.loops and stretch.start == stretch.loops[-1].start:
+            header = stretch.loops[-1].header
+            return Runs(*(self._runs[self._headers[header]].sum(axis=0) / self._trips_per_round[header]).tolist())
         own, last = self._own[stretch], stretch.operations[-1]
         always = [item for item in own if not item.is_conditional]
         fixed = [self._by_copies(item) for item in always if self._is_in(item, _FIXED)]
@@ -64,7 +69,10 @@ class _Counter:
             return self._scaled(*max(fixed, key=self._warps))
         others = [self._by_copies(item) for item in always if self._is_in(item, _MOVABLE)]
         others = others or [self._by_rounds(item, stretch) for item in own if self._is_direct(item, stretch)]
-        return self._scaled(*sorted(others, key=self._warps)[len(others) // 2]) if others else None
+        # An access under a predicate shows only how often the stretch runs at the least.
+        at_least = [self._by_copies(item) for item in own if self._is_in(item, _FIXED)]
+        at_least += sorted(others, key=self._warps)[len(others) // 2 :][:1]
+        return self._scaled(*max(at_least, key=self._warps)) if at_least else None
 
     def is_remainder(self, stretch: Stretch) -> bool:
         """Whether it only runs the last trips of an unrolled loop, which that loop's count covers."""
