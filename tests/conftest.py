@@ -4,6 +4,8 @@ from importlib.util import find_spec
 
 import pytest
 
+from tests.gpu.emulated_gpu import emulated_gpu  # noqa: F401
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and skips without one")

@@ -1,7 +1,6 @@
 import pytest
 
 from tests.gpu.emulated_driver import EmulatedDriver
-from tests.gpu.emulated_gpu import emulated_gpu  # noqa: F401
 from warpwise.gpu.guest import Guest
 
 

@@ -1,7 +1,5 @@
 """A GPU for tests on machines that have none. `emulated_driver.py` is its other half, in the worker.
 
-    from tests.gpu.emulated_gpu import emulated_gpu  # a fixture
-
     emulated_gpu.script(rules=[{"block": [32, 8, 1], "us": 40}], us=120)
     Gpu(emulated_gpu.choice).measure(...)            # or a subprocess, with the driver `emulated_gpu.driver`
 

@@ -7,10 +7,11 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import Future
 from pathlib import Path
 
-TIMEOUT_S = 180
+TIMEOUT_S = 90
 FULL_CAPABILITIES = {
     "workspace": {
         "applyEdit": True,
@@ -97,6 +98,12 @@ class Client:
             found = self._news.wait_for(lambda: [each for each in self.all(method) if condition(each)], TIMEOUT_S)
         assert found, f"no such {method} among {self.received}"
         return found[0]
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + TIMEOUT_S
+        while not condition():
+            assert time.monotonic() < deadline, self.received
+            time.sleep(0.1)
 
     def message(self, words):
         return self.wait_for("window/showMessage", lambda params: words in params["message"])["message"]

@@ -45,6 +45,7 @@ def _print_lines(kernel: KernelOutline, launches: list[LaunchReport], request: R
             warm_us=round(forecast.warm_us, 3),
             measured_us=launch.measured and launch.measured.time_us,
             doubts=forecast.doubts,
+            notes=forecast.notes,
             assumed=[name for name, (_, origin) in launch.values.items() if origin == "assumed"],
             findings=[
                 {"line": each.line, "technique": each.technique, "message": each.message} for each in forecast.findings

@@ -1,5 +1,6 @@
 """Forecasts for a kernel's launches, with what has been measured of them."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 from warpwise.compiler.nvrtc import compiler_version
@@ -15,6 +16,7 @@ from warpwise.forecast.forecaster import forecast_launch
 from warpwise.rewrites.registry import TECHNIQUES, techniques_doc
 from warpwise.rewrites.rewrite import Subject
 from warpwise.store.database import Store
+from warpwise.store.errors import StoreError
 from warpwise.store.record import code_key, workload_key
 
 _HISTORY = 5
@@ -44,11 +46,13 @@ def analyse(request: Request, position: int, every_size: bool) -> KernelReport:
 
 def forecast_point(point: Point, device: Device, store: Store, revision: int = 0) -> Forecast:
     """Corrected by how far off the forecasts were for the measurements of this very code."""
-    known = [
-        (_forecast(point.compiled, record.launch, device, revision), record.measurement)
-        for record in store.of_code(point.compiled, device.key)
-    ]
-    return corrected(_forecast(point.compiled, point.launch, device, revision), known)
+    forecast = _forecast(point.compiled, point.launch, device, revision)
+    try:
+        records = store.of_code(point.compiled, device.key)
+    except StoreError as error:
+        return replace(forecast, notes=(*forecast.notes, f"Your measurements were left out: {error}"))
+    known = [(_forecast(point.compiled, each.launch, device, revision), each.measurement) for each in records]
+    return corrected(forecast, known)
 
 
 @lru_cache(maxsize=512)
@@ -80,8 +84,12 @@ def _spelled(value: int | float | None) -> str:
 
 def _history(point: Point, device: Device, store: Store) -> tuple[PastMeasurement, ...]:
     compiled = point.compiled
-    current = store.latest(compiled, point.launch, device.key, compiler_version())
-    past = store.history(compiled.path, point.launch.kernel, point.size, device.key, _HISTORY)
+    try:
+        current = store.latest(compiled, point.launch, device.key, compiler_version())
+        past = store.history(point.absolute_path, point.launch.kernel, point.size, device.key, _HISTORY)
+    except StoreError:
+        # The forecast's notes say what is wrong with the store.
+        return ()
     # The same code may have been measured in another file.
     timings = sorted({*past, *filter(None, [current])}, key=lambda timing: -timing.at)
     keys = (code_key(compiled), workload_key(point.launch)) if current else None

@@ -33,6 +33,7 @@ class Finalists:
         self.notes: list[str] = []
         self.refusals: list[str] = []
         """Why each candidate that looked faster was not offered."""
+        self.timed = 0
         self._problem = problem
         self._found = found
         self._announce = announce
@@ -54,8 +55,9 @@ class Finalists:
             except WarpwiseError as error:
                 self.notes.append(f"The GPU could not time the finalists: {error}")
                 # What the GPU has turned down must not come back on a forecast.
-                return _best(offers) if spent_s else self.best_forecast()
+                return _best(offers) if self.timed else self.best_forecast()
             spent_s += monotonic() - started
+            self.timed += 1
             self.notes += outcome.notes
             if outcome.difference:
                 self.refusals.append(f"it differs on the GPU: {outcome.difference}")

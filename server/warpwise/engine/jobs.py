@@ -9,12 +9,14 @@ from warpwise.domain.device import Device
 from warpwise.domain.verdict import Fault, Verdict
 from warpwise.engine.reports import (
     Benchmark,
+    CalibrationReport,
     Checkup,
     Confirmation,
     KernelReport,
     Optimization,
     Outline,
     SearchProgress,
+    TrainingSummary,
 )
 from warpwise.engine.requests import Request, SearchOptions
 from warpwise.gpu.local import GpuChoice
@@ -72,6 +74,18 @@ def confirm(original: Request, position: int, rewritten: Request, gpu: GpuChoice
     from warpwise.engine import measuring
 
     return measuring.confirm(original, position, rewritten, gpu)
+
+
+def calibrate(gpu: GpuChoice, on_progress: Callable[[str, float], None]) -> CalibrationReport:
+    from warpwise.engine import learning
+
+    return learning.calibrate(gpu, on_progress)
+
+
+def train(on_progress: Callable[[str, float], None]) -> TrainingSummary:
+    from warpwise.engine import learning
+
+    return learning.train(on_progress)
 
 
 def check_up(gpu: GpuChoice) -> tuple[Checkup, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 from warpwise.domain.errors import InputError, WarpwiseError
 from warpwise.domain.kernel import BuildFlags, CompiledKernel
@@ -27,6 +28,11 @@ class Point:
     @property
     def compiled(self) -> CompiledKernel:
         return self.workload.compiled(self.launch)
+
+    @property
+    def absolute_path(self) -> str:
+        """A kernel's history is kept under this, whichever folder a command is run from."""
+        return str(Path(self.compiled.path).resolve())
 
     @property
     def site_line(self) -> int | None:

@@ -7,7 +7,7 @@ from functools import cache
 
 from warpwise.compiler.nvrtc import compiler_version
 from warpwise.domain.device import Device
-from warpwise.domain.errors import UnavailableError, UnsupportedError, WarpwiseError
+from warpwise.domain.errors import StepLimitError, UnavailableError, UnsupportedError, WarpwiseError
 from warpwise.domain.forecast import Ratio
 from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch, describe_size
 from warpwise.domain.measurement import Measurement
@@ -29,7 +29,7 @@ _LAUNCH_NOISE_US = 1.0
 
 
 @cache
-def _gpu(choice: GpuChoice) -> Gpu:
+def gpu_for(choice: GpuChoice) -> Gpu:
     """Kept between jobs, since a context is slow to make. It ends with this process."""
     return Gpu(choice)
 
@@ -41,13 +41,13 @@ def bench(
     results = []
     with Store() as store:
         for point in points_of(workloads_at(request, position), every_size):
-            if only_new and store.latest(point.compiled, point.launch, request.device.key, compiler_version()):
-                continue
             measurement, error = None, None
             try:
+                if only_new and store.latest(point.compiled, point.launch, request.device.key, compiler_version()):
+                    continue
                 expected_us = _expected_us(point, request.device, store)
-                measurement = _gpu(choice).measure(point.compiled, _with_counts(point, [point]), expected_us)
-                _store(store, point, request.device, measurement)
+                measurement = gpu_for(choice).measure(point.compiled, _with_counts(point, [point]), expected_us)
+                store_measurement(store, point, request.device, measurement)
             except UnavailableError:
                 raise
             except WarpwiseError as failure:
@@ -72,16 +72,17 @@ def compare_on_gpu(pairs: Sequence[tuple[Point, Point]], device: Device, choice:
         for before, after in pairs:
             expected = [_expected_us(point, device, store) or 0 for point in (before, after)]
             launches = [(point.compiled, _with_counts(point, (before, after))) for point in (before, after)]
-            duel = _gpu(choice).compare(launches[0], launches[1], before.workload.tolerance, max(expected))
-            if duel.difference:
+            duel = gpu_for(choice).compare(launches[0], launches[1], before.workload.tolerance, max(expected))
+            if duel.difference or duel.ratio is None or duel.after is None:
                 where = f"at {describe_size(before.size)}, " if before.size else ""
-                return Confirmation(None, where + duel.difference, None, ())
+                return Confirmation(None, f"{where}{duel.difference}", None, ())
             ratios.append(duel.ratio)
+            notes += [f"`{name}` could not be compared: the original's own results vary." for name in duel.unchecked]
             if duel.ratio.high < _SLOWER and duel.after.time_us > duel.before.time_us + _LAUNCH_NOISE_US:
                 slower_at = before.size
             try:
-                _store(store, before, device, duel.before)
-                _store(store, after, device, duel.after)
+                store_measurement(store, before, device, duel.before)
+                store_measurement(store, after, device, duel.after)
             except WarpwiseError as error:
                 notes.append(str(error))
     return Confirmation(mean_ratio(ratios), None, slower_at, tuple(dict.fromkeys(notes)))
@@ -91,17 +92,15 @@ def _expected_us(point: Point, device: Device, store: Store) -> float | None:
     """A kernel that the emulator lacks an instruction for can still be timed. One that never ends is refused."""
     try:
         return forecast_point(point, device, store).time_us
-    except UnsupportedError as error:
-        if type(error) is not UnsupportedError:
-            raise
+    except StepLimitError:
+        raise
+    except UnsupportedError:
         return None
 
 
-def _store(store: Store, point: Point, device: Device, measurement: Measurement) -> None:
-    launch = point.launch
-    store.add(
-        Record(point.compiled, launch, device, compiler_version(), launch.kernel, point.size, measurement, time.time())
-    )
+def store_measurement(store: Store, point: Point, device: Device, measurement: Measurement) -> None:
+    kernel, launch = replace(point.compiled, path=point.absolute_path), point.launch
+    store.add(Record(kernel, launch, device, compiler_version(), launch.kernel, point.size, measurement, time.time()))
 
 
 def _with_counts(point: Point, users: Iterable[Point]) -> Launch:

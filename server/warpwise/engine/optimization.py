@@ -29,6 +29,7 @@ from warpwise.store.database import Store
 # The rest of the budget is kept for the finalists.
 _SEARCH_SHARE = 0.85
 _NEAR_THE_LIMIT = 0.7
+_ENDINGS = {"exhausted": "", "budget": ", and the time ran out", "candidates": ", and no more were allowed"}
 
 
 def optimize(
@@ -100,19 +101,15 @@ def _subject(request: Request, position: int, options: SearchOptions) -> Subject
 def _why_none(problem: KernelProblem, result: SearchResult[Variant], finalists: Finalists, has_model: bool) -> str:
     if finalists.refusals:
         return f"A rewrite looked faster, but did not pass verification: {finalists.refusals[0]}"
+    if finalists.timed:
+        return (
+            f"The GPU timed {finalists.timed} of the rewrites, and none was faster without being slower at some size."
+        )
     forecast = problem.longest_forecast(problem.original)
     share = forecast.floor_us / forecast.time_us
     if share >= _NEAR_THE_LIMIT:
         return f"Already near the limit: it is forecast to run at {share:.0%} of the device's peak."
-    tried = (
-        f"None of {result.candidates} candidates is surely {SURE_GAIN}× as fast"
-        if result.candidates
-        else "No rewrite applies"
-    )
-    cut = (
-        ""
-        if result.ending == "exhausted"
-        else f" before the {'time' if result.ending == 'budget' else 'candidate'} limit"
-    )
+    tried = f"None of {result.candidates} candidates is surely {SURE_GAIN}× as fast{_ENDINGS[result.ending]}."
+    limit = f"The kernel is limited by {LIMIT_NAMES[forecast.limit]}."
     advice = "" if has_model else " A model knows more techniques: see `warpwise model download`."
-    return f"{tried}{cut}. The kernel is limited by {LIMIT_NAMES[forecast.limit]}.{advice}"
+    return f"{tried if result.candidates or result.ending != 'exhausted' else 'No rewrite applies.'} {limit}{advice}"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from warpwise.domain.device import Device
 from warpwise.domain.errors import WarpwiseError
 from warpwise.domain.forecast import Forecast, Ratio
 from warpwise.domain.launch import Dim3, Size
@@ -133,6 +134,27 @@ class Confirmation:
     difference: str | None
     slower_at: Size | None
     notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CalibrationReport:
+    device: Device
+    launches: int
+    error_before: float
+    error_after: float
+    """Median relative errors on the probes' launches."""
+    path: str
+
+
+@dataclass(frozen=True)
+class TrainingSummary:
+    corpus_launches: int
+    own_launches: int
+    corpus_error: float
+    own_error: float | None
+    """Median relative errors, each kernel scored by a fit that left it out."""
+    skipped: tuple[str, ...]
+    path: str
 
 
 @dataclass(frozen=True)

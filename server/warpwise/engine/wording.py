@@ -69,6 +69,7 @@ def explanation(launch: LaunchReport, request: Request) -> Iterator[tuple[str, s
         yield "Forecast", f"90% interval {interval(launch)}; ≈ {duration(forecast.warm_us)} with a warm cache"
         if forecast.doubts:
             yield "Unsure", "; ".join(forecast.doubts)
+        yield from (("Note", note) for note in forecast.notes)
     share = min(forecast.floor_us / (measured.time_us if measured else forecast.time_us), 1)
     yield "At the device's limit", f"≈ {duration(forecast.floor_us)}, so it runs at {percent(share)} of the peak"
     spills = f", {launch.spill_bytes} bytes spilled" if launch.spill_bytes else ""

@@ -1,10 +1,11 @@
 """The model as a file. Every number is stored under its feature's name, so a later release can read what it knows."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -16,20 +17,41 @@ from warpwise.forecast.resources import DEMANDS, PIPES
 
 FORMAT = 1
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights.json")
-_REMEDY = "run `warpwise train` again, or delete the file to use the shipped weights"
 _WIDTH_INPUTS = (*INPUTS, "constant")
+Content = TypeVar("Content")
 
 
 def trained_weights_path() -> Path:
     return warpwise_home() / "forecaster.json"
 
 
+def calibration_path() -> Path:
+    return warpwise_home() / "calibration.json"
+
+
 def current_model() -> Model:
-    """The user's trained weights if there are any, and else the shipped ones."""
-    trained = trained_weights_path()
-    path = trained if trained.exists() else SHIPPED_WEIGHTS
+    """The user's trained weights if there are any, and else the shipped ones, with the user's calibrated devices."""
+    trained, calibration = trained_weights_path(), calibration_path()
+    model = _load(trained if trained.exists() else SHIPPED_WEIGHTS, _model)
+    # Training uses the probes' stored times too, so a later training has the better fit.
+    is_superseded = trained.exists() and calibration.exists() and trained.stat().st_mtime > calibration.stat().st_mtime
+    devices = {**_calibrations(), **model.devices} if is_superseded else {**model.devices, **_calibrations()}
+    return replace(model, devices=devices)
+
+
+def save_calibration(device_key: str, fit: DeviceFit) -> Path:
+    """Kept apart from the weights, so that an upgrade's better weights are still used."""
+    _save({"format": FORMAT, "devices": _device_entries({**_calibrations(), device_key: fit})}, calibration_path())
+    return calibration_path()
+
+
+def _calibrations() -> Mapping[str, DeviceFit]:
+    return _load(calibration_path(), _devices) if calibration_path().exists() else {}
+
+
+def _load(path: Path, read: Callable[[Mapping[str, Any]], Content]) -> Content:
     try:
-        return _parse(path.read_bytes(), str(path))
+        return cast(Content, _parse(path.read_bytes(), path, read))
     except OSError as error:
         raise InputError(f"cannot read the forecaster's weights: {error.strerror}", str(path)) from None
 
@@ -47,8 +69,16 @@ def save_model(model: Model, path: Path) -> None:
         "width": _by_name(_WIDTH_INPUTS, model.width),
         "ratio_width": _by_name(RATIO_INPUTS, model.ratio_width),
         "largest_shares": _by_name(DEMANDS, model.largest_shares),
-        "devices": {key: vars(fit) | {"scales": _by_name(PIPES, fit.scales)} for key, fit in model.devices.items()},
+        "devices": _device_entries(model.devices),
     }
+    _save(document, path)
+
+
+def _device_entries(devices: Mapping[str, DeviceFit]) -> dict[str, Any]:
+    return {key: vars(fit) | {"scales": _by_name(PIPES, fit.scales)} for key, fit in devices.items()}
+
+
+def _save(document: Mapping[str, Any], path: Path) -> None:
     # A running server must never read half a file.
     partial = path.with_name(path.name + ".partial")
     try:
@@ -67,15 +97,17 @@ def _by_name(names: Iterable[str], values: Array) -> dict[str, Any]:
     return dict(zip(names, _rounded(values), strict=True))
 
 
-@lru_cache(maxsize=2)
-def _parse(text: bytes, path: str) -> Model:
+@lru_cache(maxsize=4)
+def _parse(text: bytes, path: Path, read: Callable[[Mapping[str, Any]], object]) -> object:
+    command = "calibrate" if path == calibration_path() else "train"
+    remedy = f"delete the file to use the shipped weights, and run `warpwise {command}` again"
     try:
         document = json.loads(text)
         if document["format"] > FORMAT:
-            raise InputError(f"these weights are from a newer warpwise; upgrade it, {_REMEDY}", path)
-        return _model(document)
+            raise InputError(f"these weights are from a newer warpwise; upgrade it, or {remedy}", str(path))
+        return read(document)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise InputError(f"the forecaster's weights are damaged; {_REMEDY}", path) from None
+        raise InputError(f"the forecaster's weights are damaged; {remedy}", str(path)) from None
 
 
 def _model(document: Mapping[str, Any]) -> Model:
@@ -89,11 +121,15 @@ def _model(document: Mapping[str, Any]) -> Model:
     return Model(
         rates=Rates(_positive(rates), _positive(document["exponents"]).reshape(2), launch_us, warm_launch_us),
         networks=Networks(hidden.swapaxes(0, 1), biases, outputs),
-        devices={key: _device_fit(entry) for key, entry in document["devices"].items()},
+        devices=_devices(document),
         width=_named(document["width"], dict.fromkeys(_WIDTH_INPUTS, 0.0)),
         ratio_width=_named(document["ratio_width"], dict.fromkeys(RATIO_INPUTS, 0.0)),
         largest_shares=_named(document["largest_shares"], dict.fromkeys(DEMANDS, 0.0)),
     )
+
+
+def _devices(document: Mapping[str, Any]) -> Mapping[str, DeviceFit]:
+    return {key: _device_fit(entry) for key, entry in document["devices"].items()}
 
 
 def _device_fit(entry: Mapping[str, Any]) -> DeviceFit:

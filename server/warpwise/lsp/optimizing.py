@@ -102,7 +102,7 @@ class Optimizer:
                 await self._revert(snapshot, kernel, offer)
         elif outcome.speedup:
             gain = f"{kernel.name}: measured {wording.gain(outcome.speedup)} on {snapshot.request.device.name}"
-            self._editor.tell(" ".join((f"{gain}, with the same results.", *outcome.notes)))
+            self._editor.tell(" ".join((f"{gain}, and no difference was found.", *outcome.notes)))
 
     async def _revert(self, original: Snapshot, kernel: KernelOutline, offer: Offer) -> None:
         current = self._session.documents.snapshots.get(original.uri)

@@ -15,6 +15,7 @@ from warpwise.domain.errors import WorkerError
 from warpwise.workers.codec import name_of, pack, unpacker
 
 Result = TypeVar("Result")
+_EXIT_S = 2.0
 
 
 class Worker:
@@ -84,7 +85,7 @@ class Worker:
             except queue.Empty:
                 raise WorkerError(f"the {self._name} worker was stopped after {limit_s:.0f} s") from None
             if kind == "closed":
-                raise WorkerError(f"the {self._name} worker ended with exit status {child.process.wait()}")
+                raise WorkerError(f"the {self._name} worker ended with exit status {child.exit_status()}")
             if kind != "callback":
                 return kind, rest[0]
             arguments[rest[0]](*rest[1:])
@@ -107,6 +108,13 @@ class _Child:
         with suppress(OSError, ValueError):
             self._requests.write(packed)
             self._requests.flush()
+
+    def exit_status(self) -> int:
+        """A child that still runs has sent what cannot be read, as when warpwise was upgraded under it."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_EXIT_S)
+        self.kill()
+        return self.process.returncode
 
     def kill(self) -> None:
         self.process.kill()
