@@ -40,14 +40,13 @@ class Promotion:
 
 
 def promotion_at(code: Code, loop: Node) -> Promotion | None:
-    updated = [target for node in descendants(loop, "expression_statement") if (target := _target(node))]
-    updated = [each for each in updated if _address(code, each, loop.start_byte) is not None]
-    addresses = list(dict.fromkeys(_address(code, each, loop.start_byte) for each in updated))
-    addresses = [each for each in addresses if each is not None and _promote(code, loop, [loop], [each, *addresses], 1)]
-    for count in (len(addresses), 1) if addresses else ():
-        chosen = [each for each in addresses[:count] if each is not None]
+    """Of all the elements that the loop updates, or failing that of one."""
+    targets = (target for node in descendants(loop, "expression_statement") if (target := _target(node)))
+    addresses = dict.fromkeys(address for each in targets if (address := _address(code, each, loop.start_byte)))
+    possible = [each for each in addresses if _promote(code, loop, [loop], [each])]
+    for chosen in (possible, *([each] for each in possible)) if possible else ():
         for statements in (_with_neighbours(code, loop, chosen), [loop]):
-            promotion = _promote(code, loop, statements, chosen, len(chosen))
+            promotion = _promote(code, loop, statements, chosen)
             if promotion and (promotion := _guarded(code, promotion)):
                 return promotion
     return None
@@ -113,40 +112,37 @@ def _with_neighbours(code: Code, loop: Node, addresses: Sequence[Polynomial]) ->
     return siblings[first : last + 1]
 
 
-def _promote(
-    code: Code, loop: Node, statements: Sequence[Node], addresses: Sequence[Polynomial | None], count: int
-) -> Promotion | None:
-    """For the first `count` of the addresses. None if anything else in the statements may see those elements."""
+def _promote(code: Code, loop: Node, statements: Sequence[Node], addresses: Sequence[Polynomial]) -> Promotion | None:
+    """None if anything else in the statements may see the elements."""
     span = statements[0].start_byte, statements[-1].end_byte
     if _is_interrupted(code, statements, span):
         return None
     nodes = [node for statement in statements for node in descendants(statement, *_ACCESSES)]
-    located = {node: _address(code, node, loop.start_byte) for node in nodes}
+    located = {node: address for node in nodes if (address := _address(code, node, loop.start_byte))}
     touched = _buffers_touched(code, span)
     accumulators = []
-    for address in addresses[:count]:
-        own = [node for node in nodes if address is not None and located[node] == address]
-        pointer = _pointer(code, own[0])
-        buffers = buffers_behind(code, pointer) if pointer else set()
-        if pointer is None or address is None or len(buffers) != 1 or not all(map(_is_plain_use, own)):
+    for address in addresses:
+        accumulator = _accumulator(code, loop, statements, [node for node in located if located[node] == address])
+        known = (node for node, other in located.items() if (other - address).constant is not None)
+        accounted = {each.start_byte for node in known for each in descendants(code_children(node)[0], "identifier")}
+        if accumulator is None or any(accumulator.buffer in touched[at] for at in touched.keys() - accounted):
             return None
-        apart = [
-            node for node, other in located.items() if other is not None and (other - address).constant is not None
-        ]
-        accounted = {each.start_byte for node in apart for each in descendants(code_children(node)[0], "identifier")}
-        if any(buffers & reached and at not in accounted for at, reached in touched.items()):
-            return None
-        first = enclosing(own[0], "expression_statement")
-        is_initial = first in statements and own[0].start_byte < loop.start_byte and first and _target(first) == own[0]
-        initial = code_children(first)[0] if first and is_initial else None
-        if initial is None and own[0].start_byte < loop.start_byte:
-            return None
-        if initial and initial.type != "assignment_expression":
-            return None
-        if not all(code.is_stable(code.text(own[0].byte_range), own[0].start_byte, at) for at in (span[1] - 1,)):
-            return None
-        accumulators.append(Accumulator(pointer, buffers.pop(), own, initial))
+        accumulators.append(accumulator)
     return Promotion(loop, statements, accumulators, None, frozenset().union(*touched.values()))
+
+
+def _accumulator(code: Code, loop: Node, statements: Sequence[Node], accesses: Sequence[Node]) -> Accumulator | None:
+    first = accesses[0]
+    pointer = _pointer(code, first)
+    buffers = buffers_behind(code, pointer) if pointer else set()
+    if pointer is None or len(buffers) != 1 or not all(map(_is_plain_use, accesses)):
+        return None
+    if not code.is_stable(code.text(first.byte_range), first.start_byte, statements[-1].end_byte - 1):
+        return None
+    initial = next((code_children(each)[0] for each in statements if _target(each) == first), None)
+    if first.start_byte < loop.start_byte and (initial is None or initial.type != "assignment_expression"):
+        return None
+    return Accumulator(pointer, buffers.pop(), accesses, initial)
 
 
 def _is_plain_use(access: Node) -> bool:
@@ -202,7 +198,9 @@ def _guarded(code: Code, promotion: Promotion) -> Promotion | None:
 def _always_runs(loop: Node, access: Node) -> bool:
     """Whether the first iteration is sure to write the element."""
     statement, body = enclosing(access, "expression_statement"), loop.child_by_field_name("body")
-    if statement is None or body is None or _target(statement) != access or body not in (statement, statement.parent):
+    if statement is None or body is None or _target(statement) != access:
+        return False
+    if statement not in (code_children(body) if body.type == "compound_statement" else [body]):
         return False
     return all(
         each.start_byte > access.start_byte for each in descendants(body, "break_statement", "continue_statement")

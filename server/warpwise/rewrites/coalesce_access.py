@@ -52,7 +52,7 @@ from warpwise.rewrites.editing import Edit, applied
 from warpwise.rewrites.launches import BLOCK, Shape, Site, editable_sites, reshaped
 from warpwise.rewrites.leftovers import without_leftovers
 from warpwise.rewrites.phrases import operator_of, substituted
-from warpwise.rewrites.resizing import resizable
+from warpwise.rewrites.resizing import Resizable, resizable
 from warpwise.rewrites.rewrite import Rewrite, Subject
 from warpwise.rewrites.threads import kernel_words, uses_warps
 from warpwise.rewrites.tune_block import described, fits, other_blocks
@@ -94,6 +94,9 @@ def propose(subject: Subject) -> Iterator[Rewrite]:
         }
         edits = [*_kernel_edits(code, positions, swap), *reshaped(code, kernel, shapes)]
         text = without_leftovers(code, applied(code, edits))
+        if (free := _resizable(subject, text)) and {swap.first, swap.second} <= free.axes.keys():
+            # `BLOCK_X` should still be the extent in x.
+            text = free.with_names_exchanged(swap.first, swap.second) or text
         conditions = dict(_conditions(code, sites, swap))
         axes = f"{AXES[swap.first]} and {AXES[swap.second]} axes" + ("" if swap.moves_blocks else " within each block")
         summary = f"Swapped the threads' {axes}, so that neighbouring lanes touch neighbouring addresses"
@@ -101,9 +104,13 @@ def propose(subject: Subject) -> Iterator[Rewrite]:
         yield from _widened(subject, text, swap, summary, conditions)
 
 
-def _widened(subject: Subject, text: str, swap: _Swap, summary: str, conditions: dict[int, str]) -> Iterator[Rewrite]:
+def _resizable(subject: Subject, text: str) -> Resizable | None:
     source = subject.source.with_text(text)
-    kernel = resizable(code_of(source), source.kernels[subject.source.kernels.index(subject.kernel)])
+    return resizable(code_of(source), source.kernels[subject.source.kernels.index(subject.kernel)])
+
+
+def _widened(subject: Subject, text: str, swap: _Swap, summary: str, conditions: dict[int, str]) -> Iterator[Rewrite]:
+    kernel = _resizable(subject, text)
     if kernel is None or all((block[0] or 0) >= _WARP for block in kernel.blocks):
         return
     shapes = [(swap.grid(launch.grid), swap.block(launch.block)) for _, launch in subject.launches()]

@@ -85,7 +85,7 @@ class Guards:
             for value in _expressions(node):
                 if self._touches_memory(value):
                     yield bounds
-        elif node not in self._steps and not _is_return(node) and not self._is_local_assignment(node):
+        elif not (node.type.startswith("preproc") or _is_return(node) or self._is_local_assignment(node)):
             yield bounds
 
     def _visit_condition(self, condition: Node, bounds: _Bounds) -> Iterator[_Bounds]:

@@ -5,21 +5,22 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
+from warpwise.domain.errors import InputError
 from warpwise.rewrites.algebra import Algebra
-from warpwise.rewrites.coverage import is_at_most, range_condition, spelling, threads_covered
+from warpwise.rewrites.coverage import range_condition
 from warpwise.rewrites.dimensions import AXES
 from warpwise.rewrites.editing import Edit, applied
-from warpwise.rewrites.guards import Bound, Guards
+from warpwise.rewrites.guards import Guards
+from warpwise.rewrites.indexing import constant_factors, covered_ranges, paired_axes, passed_texts, passed_values
 from warpwise.rewrites.launches import BLOCK, Shape, Site, editable_sites, reshaped
 from warpwise.rewrites.leftovers import is_header, without_leftovers
-from warpwise.rewrites.phrases import free_names, operand, operator_of, substituted, words
-from warpwise.rewrites.polynomial import Polynomial, atom
+from warpwise.rewrites.outline import Span
+from warpwise.rewrites.phrases import operand, words
 from warpwise.rewrites.threads import kernel_words, uses_blocks, uses_warps
 from warpwise.rewrites.variables import Code, code_of
 from warpwise.source.kernels import Kernel
-from warpwise.source.syntax import ancestors, code_children, descendants, node_text
+from warpwise.source.syntax import code_children, descendants, node_text
 from warpwise.source.tokens import after_group, tokenize
-from warpwise.workload.c_types import SCALARS
 from warpwise.workload.limits import MAX_GRID
 
 
@@ -58,14 +59,18 @@ class Resizable:
         if not found:
             return None
         bound = " ".join(words(rest)[1 : after_group(tokenize(rest), 0) - 1]).partition(",")[0]
-        algebras = (Algebra(self.code, arguments=_arguments(self.code, self.kernel, site)) for site in self.sites)
+        algebras = (Algebra(self.code, arguments=passed_values(self.code, self.kernel, site)) for site in self.sites)
         return min(each.value(bound, self.kernel.body.start_byte).constant or 0 for each in algebras)
 
     def resized(self, block: Mapping[int, int]) -> Resized:
+        text = self._general(block)
+        return Resized(self._with_new_constants(text, block) or text, dict(self._conditions(block)))
+
+    def _general(self, block: Mapping[int, int]) -> str:
+        """With numbers in the launches and `blockDim` in the kernel."""
         shapes = {site: self._shape(site, ranges, block) for site, ranges in zip(self.sites, self.ranges, strict=True)}
         edits = [*self._kernel_edits(block), *reshaped(self.code, self.kernel, shapes)]
-        text = without_leftovers(self.code, applied(self.code, edits))
-        return Resized(self._with_new_constants(text, block) or text, dict(self._conditions(block)))
+        return without_leftovers(self.code, applied(self.code, edits))
 
     def _shape(self, site: Site, ranges: Mapping[int, str], block: Mapping[int, int]) -> Shape:
         grid = list(site.shape.plain_grid)
@@ -100,18 +105,45 @@ class Resizable:
                 if grid_axis > 0 and block[axis] < (old[axis] or MAX_GRID[0]) and not is_within:
                     yield grid_axis, range_condition(size, block[axis], grid_axis)
 
-    def _with_new_constants(self, general: str, block: Mapping[int, int]) -> str | None:
-        """The smaller edit: new values for the named constants, if the general edit showed that they are free."""
-        code = self.code
-        edits = set()
+    def _free_constants(self, block: Mapping[int, int], general: str) -> set[tuple[Span, int]] | None:
+        """Where named extents get their values, with the axis, if the general edit for the block leaves none in use."""
+        found = set()
         for site in self.sites:
-            for axis, extent in block.items():
+            for axis in block:
                 name = site.shape.block[axis]
-                span = _value_of(code, name, site.at)
-                if span is None or words(general).count(name) > _other_namesakes(code, name, site.at):
+                span = _value_of(self.code, name, site.at)
+                if span is None or words(general).count(name) > _other_namesakes(self.code, name, site.at):
                     return None
-                edits.add(Edit(span, str(extent)))
-        if len({edit.span for edit in edits}) < len(edits):
+                found.add((span, axis))
+        return found
+
+    def with_names_exchanged(self, first: int, second: int) -> str | None:
+        """The same program with two extents' names, and so their values, exchanged. None unless both are free."""
+        code, block = self.code, dict.fromkeys(self.axes, 1)
+        names = {(site.shape.block[first], site.shape.block[second]) for site in self.sites}
+        spans = sorted(
+            span for span, axis in self._free_constants(block, self._general(block)) or () if axis in (first, second)
+        )
+        if len(names) != 1 or len(set(spans)) != 2:
+            return None
+        a, b = names.pop()
+        if any(len(code.variables.get(name, ())) > 1 for name in (a, b)):
+            return None
+        declared = [code.tokens[code.index_at(start) - 2 : code.index_at(start)] for start, _ in spans]
+        uses = [
+            code.tokens[index] for name in (a, b) for index in code.mentions(name) if not code.is_default_guard(index)
+        ]
+        uses = [token for token in uses if not any(token in each for each in declared)]
+        if any(token.start < spans[-1][0] for token in uses):
+            return None
+        edits = [Edit(span, code.text(other)) for span, other in zip(spans, spans[::-1], strict=True)]
+        return applied(code, [*edits, *(Edit((t.start, t.end), b if t.text == a else a) for t in uses)])
+
+    def _with_new_constants(self, general: str, block: Mapping[int, int]) -> str | None:
+        """The smaller edit: new values for the named constants."""
+        code = self.code
+        edits = {Edit(span, str(block[axis])) for span, axis in self._free_constants(block, general) or ()}
+        if not edits or len({edit.span for edit in edits}) < len(edits):
             return None
         source = code.source.with_text(applied(code, edits))
         again = resizable(code_of(source), source.kernels[code.source.kernels.index(self.kernel)])
@@ -121,7 +153,7 @@ class Resizable:
         return source.text if is_set else None
 
 
-def _value_of(code: Code, name: str, at: int) -> tuple[int, int] | None:
+def _value_of(code: Code, name: str, at: int) -> Span | None:
     """Where this file gives the macro or variable a plain number."""
     macro, variable = code.source.macros_at(at).get(name), code.variable(name, at)
     span = code.initialiser(variable) if variable else None
@@ -137,122 +169,27 @@ def _other_namesakes(code: Code, name: str, at: int) -> int:
 
 
 def resizable(code: Code, kernel: Kernel) -> Resizable | None:
+    try:
+        return _analysed(code, kernel)
+    except InputError:
+        # A macro in the kernel stands for something other than an expression.
+        return None
+
+
+def _analysed(code: Code, kernel: Kernel) -> Resizable | None:
     reached, sites = kernel_words(code, kernel), editable_sites(code, kernel)
     if not sites or uses_warps(reached) or uses_blocks(reached) or code.source.has_conditional_code(kernel.node):
         return None
-    factors = list(_constant_factors(code, kernel, sites))
+    factors = list(constant_factors(code, kernel, sites))
     edits = [Edit(node.byte_range, f"blockDim.{AXES[axis]}") for node, axis in factors]
     general = code_of(code.source.with_text(applied(code, edits))) if edits else code
     own = general.source.kernels[code.source.kernels.index(kernel)]
-    axes = _paired_axes(general, own)
+    axes = paired_axes(general, own)
     ranges = []
     for site in sites:
-        bounds = Guards(general, own, axes, _arguments(code, kernel, site)).bounds() if axes else None
-        found = _ranges(code, site, axes, bounds, _passed(code, kernel, site)) if bounds else None
+        bounds = Guards(general, own, axes, passed_values(code, kernel, site)).bounds() if axes else None
+        found = covered_ranges(code, site, axes, bounds, passed_texts(code, kernel, site)) if bounds else None
         if found is None:
             return None
         ranges.append(found)
     return Resizable(code, kernel, sites, axes, ranges, [each for each in factors if each[1] in axes])
-
-
-def _passed(code: Code, kernel: Kernel, site: Site) -> dict[str, str]:
-    names = (each.name for each in kernel.parameters)
-    return dict(zip(names, (code.text(each.byte_range) for each in site.launch.arguments), strict=False))
-
-
-def _arguments(code: Code, kernel: Kernel, site: Site) -> dict[str, Polynomial]:
-    texts = {each.name: each.default for each in kernel.template_parameters if each.default and not each.is_type}
-    given = zip(kernel.template_parameters, site.launch.template_arguments, strict=False)
-    texts |= {each.name: text for each, text in given if not each.is_type}
-    reals = {each.name for each in kernel.parameters if not {"float", "double"}.isdisjoint(words(each.type_text))}
-    texts |= {name: text for name, text in _passed(code, kernel, site).items() if name not in reals and "{" not in text}
-    return {name: Algebra(code).value(text, site.at) for name, text in texts.items()}
-
-
-def _paired_axes(code: Code, kernel: Kernel) -> dict[int, int]:
-    """The axes on which some expression is a thread's index in the grid."""
-    algebra = Algebra(code)
-    nodes = descendants(kernel.body, "binary_expression", "call_expression", "identifier")
-    values = {algebra.of(node) for node in nodes if node.type != "identifier" or node.parent != kernel.body}
-    axes: dict[int, int] = {}
-    for axis, name in enumerate(AXES):
-        for grid_axis, grid_name in enumerate(AXES):
-            index = atom(f"blockIdx.{grid_name}") * atom(f"blockDim.{name}") + atom(f"threadIdx.{name}")
-            if any(index.terms <= value.terms for value in values) and grid_axis not in axes.values():
-                axes[axis] = grid_axis
-    return axes
-
-
-def _constant_factors(code: Code, kernel: Kernel, sites: Sequence[Site]) -> Iterator[tuple[Node, int]]:
-    """The `TILE` of `blockIdx.x * TILE`, if every launch makes it the block's extent."""
-    algebras = [Algebra(code, arguments=_arguments(code, kernel, site)) for site in sites]
-    blocks = [[Algebra(code).value(text, site.at) for text in site.shape.block] for site in sites]
-    paired: dict[str, int] = {}
-    products = [each for each in descendants(kernel.body, "binary_expression") if operator_of(each) == "*"]
-    for builtin in ("blockIdx", "gridDim"):
-        for product in products:
-            for counter, factor in (code_children(product), code_children(product)[::-1]):
-                name = next((each for each in AXES if algebras[0].of(counter) == atom(f"{builtin}.{each}")), None)
-                axis = _thread_axis(algebras[0], product) if builtin == "blockIdx" else paired.get(name or "")
-                if name is None or axis is None or not _keeps_type(code, counter, factor):
-                    continue
-                if all(each.of(factor) == block[axis] for each, block in zip(algebras, blocks, strict=True)):
-                    paired[name] = axis
-                    yield factor, axis
-
-
-def _thread_axis(algebra: Algebra, product: Node) -> int | None:
-    """Of the `threadIdx` that is added to the product."""
-    for node in ancestors(product):
-        if node.type not in ("binary_expression", "parenthesized_expression", "cast_expression"):
-            break
-        for axis, name in enumerate(AXES):
-            if algebra.of(node).slope(f"threadIdx.{name}") == 1:
-                return axis
-    return None
-
-
-def _keeps_type(code: Code, counter: Node, factor: Node) -> bool:
-    """Whether the index stays the same with an unsigned 32-bit `blockDim` in the factor's place."""
-    expanded = code.source.expand(node_text(factor), factor.start_byte)
-    constant = code.variable(expanded, factor.start_byte)
-    is_narrow = SCALARS.get(constant.type) in ("int", "unsigned") if constant else expanded.strip("()uU").isdigit()
-    if counter.type == "field_expression" or "int" not in {*words(node_text(counter)), _type(code, counter)}:
-        return is_narrow
-    user = next(each for each in ancestors(counter) if operator_of(each) not in ("+", "*"))
-    declaration = user.parent if user.type == "init_declarator" else None
-    return is_narrow and declaration is not None and node_text(declaration.child_by_field_name("type") or user) == "int"
-
-
-def _type(code: Code, name: Node) -> str:
-    variable = code.variable(node_text(name), name.start_byte)
-    return variable.type if variable else ""
-
-
-def _ranges(
-    code: Code,
-    site: Site,
-    axes: Mapping[int, int],
-    statements: Sequence[frozenset[tuple[int, Bound]]],
-    passed: Mapping[str, str],
-) -> dict[int, str] | None:
-    """None unless the grid already holds every thread that gets past the guards."""
-    algebra, ranges = Algebra(code), {}
-    for axis, grid_axis in axes.items():
-        extent = site.shape.plain_grid[grid_axis]
-        covered = threads_covered(algebra.value(extent, site.at), algebra.value(site.shape.block[axis], site.at))
-        bounds = [[bound for each, bound in statement if each == axis] for statement in statements]
-        is_strided = all(Bound(None) in each for each in bounds)
-        # With a constant size, the guard's name for it stays right when someone changes the constant.
-        spelled = [node_text(b.node) for each in bounds for b in each if b.node]
-        usable = [substituted(text, passed) for text in sorted(spelled) if set(free_names(text)) <= set(passed)]
-        own = [spelling(code, site, extent, covered)]
-        for size in filter(None, usable + own if covered.constant is not None else own + usable):
-            value = algebra.value(size, site.at)
-            is_enough = all(any(b.value is not None and is_at_most(b.value, value) for b in each) for each in bounds)
-            if (is_strided or is_enough) and is_at_most(value, covered) and code.is_movable(size, site.at, site.at):
-                ranges[axis] = size
-                break
-        if axis not in ranges and not is_strided:
-            return None
-    return ranges
