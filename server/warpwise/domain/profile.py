@@ -107,7 +107,7 @@ class Profile:
     unfinished_lines: tuple[int, ...]
     """Loops that data or floats kept going, for which the trip count is a guess."""
     unknown_instructions: tuple[str, ...]
-    """Those that the emulator cannot run. None of them decides a branch or an address."""
+    """Those that the emulator cannot run. Only a texture fetch among them may decide a branch or an address."""
     steering_buffers: tuple[str, ...]
     """Those whose contents decide a branch or an address."""
     stray_access: Fault | None

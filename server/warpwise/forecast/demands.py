@@ -113,6 +113,7 @@ class Work:
 
     def _add_replays(self, site: Site) -> None:
         counts, cycle = site.transactions, self.placement.sm_cycle_us
+        origin = self.origins[self._ptx_lines[site.place]]
         if site.kind == "atomic" and site.is_float:
             self.ledger.add(site.line, cycle, shared_atomic_wavefronts=2 * counts.wavefronts)
             self.ledger.add(site.line, cycle, shared_atomic_retries=counts.turns)
@@ -122,7 +123,10 @@ class Work:
         elif site.kind == "atomic":
             self.ledger.add(site.line, cycle, shared_atomic_wavefronts=counts.wavefronts)
             self.ledger.add(site.line, cycle, shared_atomic_turns=counts.turns)
-        elif site.space == "shared" and self.origins[self._ptx_lines[site.place]].opcode == "cp":
+        elif site.space == "shared" and (
+            origin.opcode == "cp" or not any("shared" in each for each in origin.modifiers)
+        ):
+            # A copy or a generic access, which the machine code does not show to be shared.
             self.ledger.add(site.line, cycle, shared_wavefronts=counts.wavefronts)
 
     def _add_global_memory(self) -> None:

@@ -13,6 +13,7 @@ from warpwise.forecast.demands import Work
 from warpwise.forecast.resources import DEMANDS
 
 _WORTH_SAYING = 0.1
+_NEGLIGIBLE_US = 1.0
 _WASTEFUL = 1.9
 _FEW_WARPS = 0.25
 _DRAM = tuple(name for name, demand in DEMANDS.items() if demand.pipe == "dram")
@@ -33,6 +34,7 @@ class Evidence:
     work: Work
     shares: Mapping[tuple[str, int | None], float]
     """Of the time, by demand and line."""
+    time_us: float
     saved_if_spread: float
     """The share of the time that would go if the same work filled the device."""
 
@@ -49,6 +51,7 @@ class Evidence:
 def findings_of(evidence: Evidence) -> tuple[Finding, ...]:
     kinds = (_uncoalesced, _bank_conflicts, _doubles, _contention, _divergence, _spills, _too_few_blocks)
     found = [finding for kind in kinds for finding in _worth_saying(list(kind(evidence)))]
+    found = [finding for finding in found if finding.share * evidence.time_us > _NEGLIGIBLE_US]
     return tuple(sorted(found, key=lambda finding: -finding.share))
 
 
@@ -147,7 +150,7 @@ def _divergence(evidence: Evidence) -> Iterator[Finding]:
         if count and _WASTEFUL * threads[line] < count * lanes:
             active = threads[line] / count
             share = (1 - active / lanes) * evidence.share(line, (*_ISSUE, *_DOUBLES, "fp32", "special"))
-            message = f"the lanes of a warp diverge, so on average {active:.3g} of its {WARP} run this line"
+            message = f"the lanes of a warp diverge, so on average {max(round(active), 1)} of its {WARP} run this line"
             yield Finding("remove_divergence", line, message, share)
 
 
@@ -160,7 +163,7 @@ def _spills(evidence: Evidence) -> Iterator[Finding]:
         count / accesses[line] * evidence.share(line, (*_CACHES, "dram_rereads")) for line, count in work.spills.items()
     )
     if kernel.spill_bytes:
-        message = f"each thread spills {kernel.spill_bytes} bytes to memory, because it may have only {kernel.registers} registers"
+        message = f"each thread spills {kernel.spill_bytes} bytes that do not fit in its {kernel.registers} registers"
         yield Finding("launch_bounds", max(work.spills, key=work.spills.__getitem__, default=None), message, share)
 
 

@@ -47,7 +47,7 @@ def forecast_launch(kernel: CompiledKernel, launch: Launch, device: Device) -> F
         floor_us=min(max(dram_floor_us(work), arithmetic_us), time_us),
         occupancy=work.placement.occupancy,
         costliest_lines=_costliest_lines(shares),
-        findings=findings_of(Evidence(kernel, launch, work, shares, _saved_if_spread(model, work, cold))),
+        findings=findings_of(Evidence(kernel, launch, work, shares, time_us, _saved_if_spread(model, work, cold))),
         notes=tuple(trust.notes),
         mix=tuple(cold.shares[0].tolist()),
     )

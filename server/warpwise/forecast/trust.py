@@ -39,7 +39,7 @@ def assess(model: Model, work: Work, launch: Launch, shares: Array, half_width: 
         trust.doubt(f"the emulator does not know {_names(profile.unknown_instructions)}", _UNKNOWN_WIDTH)
     if guessed := tuple(name for name in profile.steering_buffers if launch.buffers[name].guessed):
         trust.doubt(f"branches or addresses depend on {_names(guessed)}, whose contents are a guess", _GUESSED_WIDTH)
-    excess = shares - model.largest_shares
+    excess = (shares - model.largest_shares) * (model.largest_shares < _UNFAMILIAR_SHARE)
     if excess.max() > _UNFAMILIAR_SHARE:
         limit = list(DEMANDS.values())[int(excess.argmax())].limit
         trust.doubt(f"no measured kernel depends on {LIMIT_NAMES[limit]} in this way", _UNFAMILIAR_WIDTH)

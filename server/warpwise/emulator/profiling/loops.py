@@ -9,10 +9,12 @@ import numpy as np
 from warpwise.emulator.flow import Block
 from warpwise.emulator.instruction import Instruction
 from warpwise.emulator.profiling.dataflow import Dataflow, closure
+from warpwise.emulator.profiling.searching import SEARCHABLE_OPCODES, SearchedTest
 from warpwise.emulator.program import Program
 from warpwise.emulator.values import PTX_DTYPES, Array, is_float, reinterpret
 
 _STEPPING = ("add", "sub", "mov")
+_LOW_BITS = 24
 _SCALING = ("mul", "mad", "shl")
 
 
@@ -62,11 +64,11 @@ class Loop:
         self.header = header
         self.latch = latch
         blocks = program.blocks[header.index : latch.index]
+        self._body = [instruction for block in blocks for instruction in block.instructions]
         self._definitions: dict[str, list[Instruction]] = defaultdict(list)
-        for block in blocks:
-            for instruction in block.instructions:
-                for register in instruction.writes():
-                    self._definitions[register].append(instruction)
+        for instruction in self._body:
+            for register in instruction.writes():
+                self._definitions[register].append(instruction)
         live = program.live_registers[header.index]
         carried = [
             register
@@ -77,6 +79,7 @@ class Loop:
         self._carried = frozenset(carried)
         self.stale_after_jump = dataflow.affected_by(self._carried - self.counters.keys())
         self.exit_tests: list[ExitTest] = []
+        self.searched_tests: list[SearchedTest] = []
         self.has_other_exits = False
         self.depends_on_data = False
         self.is_open_ended = False
@@ -90,6 +93,7 @@ class Loop:
                 self.depends_on_data |= block.predicate in dataflow.loaded
                 self.is_open_ended |= self.depends_on_data or self._moves_with_floats(block.predicate, dataflow)
         self.tested_counters = self._sources(name for test in self.exit_tests for name in test.comparison.reads())
+        self.tested_counters |= self._sources(test.predicate for test in self.searched_tests)
         self.tested_counters &= self.counters.keys()
         self.is_straight = len([block for block in blocks if block.predicate]) <= 1
 
@@ -146,5 +150,27 @@ class Loop:
             elif instruction.opcode == "setp" and all(self._is_affine(name, 0) for name in instruction.reads()):
                 name = f"%exit{self.header.index}.{len(self.exit_tests)}"
                 self.exit_tests.append(ExitTest(instruction, f"{name}.left", f"{name}.right"))
+            elif searched := self._searched_test(instruction):
+                self.searched_tests.append(searched)
             else:
                 self.has_other_exits = True
+
+    def _is_ordering(self, comparison: Instruction) -> bool:
+        """The compiler writes `x < 1024` as a test of the high bits of `x` against zero."""
+        if comparison.modifiers[0][:2] not in ("eq", "ne"):
+            return True
+        sources = [item for name in comparison.reads() for item in self._definitions.get(name, ())]
+        masks = [item.operands[2] for item in sources if item.opcode == "and"]
+        return comparison.operands[2] == 0 and any(isinstance(mask, int) and mask >> _LOW_BITS for mask in masks)
+
+    def _searched_test(self, comparison: Instruction) -> SearchedTest | None:
+        if comparison.opcode != "setp" or not self._is_ordering(comparison):
+            return None
+        inside = self._sources(comparison.reads()) & self._definitions.keys()
+        needed = {instruction for name in inside for instruction in self._definitions[name]}
+        is_pure = len(needed) == len(inside) and all(item.opcode in SEARCHABLE_OPCODES for item in needed)
+        if not is_pure or not inside & self._carried <= self.counters.keys():
+            return None
+        return SearchedTest(
+            comparison.writes()[0], tuple(item for item in self._body if item in needed or item is comparison)
+        )

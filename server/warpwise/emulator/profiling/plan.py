@@ -5,12 +5,14 @@ from functools import lru_cache
 from warpwise.domain.errors import UnsupportedError
 from warpwise.emulator.budget import steps_for
 from warpwise.emulator.instruction import Instruction
-from warpwise.emulator.profiling.dataflow import Dataflow, address_registers, touches_memory
+from warpwise.emulator.profiling.dataflow import TEXTURE_OPCODES, Dataflow, address_registers, touches_memory
 from warpwise.emulator.profiling.loops import Loop
 from warpwise.emulator.program import Program
 from warpwise.emulator.semantics.table import build_step
 
 _ACCESS_COST = 16
+# What counting adds to the steps of running.
+_BLOCK_STEPS, _ACCESS_STEPS = 4, 24
 
 
 class Plan:
@@ -27,8 +29,13 @@ class Plan:
         accesses = set(filter(touches_memory, self.places))
         self.gathers = {item for item in accesses if not self.dataflow.loaded.isdisjoint(address_registers(item))}
         """The accesses whose addresses depend on loaded values."""
-        self.unknown = _unknown(program, [item for item in self.places if item not in self.dataflow.steering])
-        """The instructions that the emulator cannot run, and that a profile can do without."""
+        optional = [
+            item for item in self.places if item not in self.dataflow.steering or item.opcode in TEXTURE_OPCODES
+        ]
+        self.unknown = _unknown(program, optional)
+        """The instructions that the emulator cannot run, and that a profile can do without. A texture's contents
+        are a guess in any case.
+        """
         needed = (self.dataflow.steering | accesses) - self.unknown
         copies: dict[Instruction, list[Instruction]] = {}
         for loop in self.loops.values():
@@ -38,13 +45,12 @@ class Plan:
             [step for item in block.instructions if item in needed for step in (*copies.get(item, ()), item)]
             for block in program.blocks
         ]
-        self.steps = [steps_for(instructions) for instructions in self.to_run]
+        counted = {item for item in accesses if "param" not in item.modifiers}
+        self.steps = [
+            steps_for(each) + _BLOCK_STEPS + _ACCESS_STEPS * len(counted.intersection(each)) for each in self.to_run
+        ]
         self.costs = [
-            1
-            + sum(
-                _ACCESS_COST if item in accesses and "param" not in item.modifiers else 1 for item in block.instructions
-            )
-            for block in program.blocks
+            1 + sum(_ACCESS_COST if item in counted else 1 for item in block.instructions) for block in program.blocks
         ]
         """Roughly what each block costs a GPU, to compare one warp's work with another's."""
 

@@ -1,6 +1,7 @@
 """Runs sampled blocks, and of each long loop only a few weighted trips."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from warpwise.emulator.flow import Block
 from warpwise.emulator.machine import Machine
 from warpwise.emulator.profiling.loops import Loop
 from warpwise.emulator.profiling.plan import plan_of
+from warpwise.emulator.profiling.searching import SearchedTest, steady_trips
 from warpwise.emulator.profiling.weights import Trip, Weights
 from warpwise.emulator.semantics.table import steps_of
 from warpwise.emulator.threads import WARP, Lanes
@@ -19,8 +21,10 @@ _SAMPLES = 4
 # A loop that data can end is jumped only once no lane has left for this many trips.
 _QUIET_TRIPS = 64
 # Once a loop has taken this share of the budget, we stop waiting for data to end it.
-_PATIENCE = 0.15
+_PATIENCE = 0.1
 _TRIPS_IF_IMPATIENT = 3
+# A trip that takes this share of the budget is sampled once.
+_COSTLY_TRIP = 0.01
 _GOLDEN_RATIO = 0.6180339887
 
 
@@ -89,7 +93,7 @@ class Sampler:
         deadline = self._budget.spent + _PATIENCE * self._budget.limit * (loop not in self.unfinished)
         has_jumped, quiet_trips, wait, late_trips = False, 0, 0, 0
         while lanes:
-            trip, before = Trip(), lanes.count
+            trip, before, spent = Trip(), lanes.count, self._budget.spent
             lanes = self._run_trip(loop, lanes, trip)
             states = [*states[-2:], self._state(loop, trip)]
             quiet_trips = quiet_trips + 1 if lanes and lanes.count == before else 0
@@ -102,8 +106,9 @@ class Sampler:
             trips = self._steady_trips(loop, lanes, states)
             if is_overdue:
                 self.unfinished.add(loop)
-            if trips is not None and trips.max() > self._samples(loop, lanes, trips):
-                lanes = self._jump(loop, lanes, trips, states)
+            samples = 0 if trips is None else self._samples(loop, lanes, trips, self._budget.spent - spent)
+            if trips is not None and trips.max() > samples:
+                lanes = self._jump(loop, lanes, trips, states, samples)
                 has_jumped, states = True, [self._state(loop, trip)]
             elif is_overdue and (trips is None or has_jumped):
                 self._weights.stale |= loop.stale_after_jump | loop.counters.keys()
@@ -125,7 +130,21 @@ class Sampler:
         trips = np.full(1, np.inf)
         for test, earlier, later in zip(loop.exit_tests, states[1].gaps, states[2].gaps, strict=True):
             trips = np.minimum(trips, test.steady_trips(earlier, later))
+        for searched in loop.searched_tests:
+            outcome_after = partial(self._outcome_after, searched, loop, lanes, states)
+            trips = np.minimum(trips, steady_trips(outcome_after, outcome_after(np.full(1, -1.0)), lanes.mask))
         return None if lanes.where(np.isinf(trips)) else np.where(lanes.mask, trips, 0)
+
+    def _outcome_after(self, test: SearchedTest, loop: Loop, lanes: Lanes, states: list[_State], trips: Array) -> Array:
+        machine = self._machine
+        trial = Machine(machine.program, machine.threads, machine.environment)
+        trial.registers.update(machine.registers)
+        trial.lanes = lanes
+        for name in loop.tested_counters:
+            trial.registers[name] = _ahead(name, trips, states)
+        self._budget.charge(machine.program, loop.header, len(test.instructions), machine.threads.width)
+        self._steps.run(list(test.instructions), trial)
+        return trial.registers[test.predicate]
 
     @staticmethod
     def _is_uneven(counter: str, lanes: Lanes, states: list[_State]) -> bool:
@@ -134,31 +153,36 @@ class Sampler:
         is_even = np.isclose(earlier, later, rtol=0.01, atol=0) if later.dtype.kind == "f" else earlier == later
         return lanes.where(~is_even) is not None
 
-    @staticmethod
-    def _samples(loop: Loop, lanes: Lanes, trips: Array) -> int:
-        return _SAMPLES_IF_EVEN if loop.is_straight and np.ptp(lanes.pick(trips)) <= 1 else _SAMPLES
+    def _samples(self, loop: Loop, lanes: Lanes, trips: Array, trip_steps: float) -> int:
+        is_even = np.ptp(lanes.pick(trips)) <= 1 and (
+            loop.is_straight or trip_steps > _COSTLY_TRIP * self._budget.limit
+        )
+        return _SAMPLES_IF_EVEN if is_even else _SAMPLES
 
-    def _jump(self, loop: Loop, lanes: Lanes, trips: Array, states: list[_State]) -> Lanes | None:
+    def _jump(self, loop: Loop, lanes: Lanes, trips: Array, states: list[_State], samples: int) -> Lanes | None:
         """Stands a few trips in for all the steady ones, and leaves each lane just before its first other trip."""
-        samples = self._samples(loop, lanes, trips)
         warp_trips = trips.reshape(-1, WARP).max(axis=1)
         states[2].trip.novelty = trips + 1
         uneven = {name for name in loop.counters if self._is_uneven(name, lanes, states)}
         self._weights.stale |= loop.stale_after_jump | uneven
-        steps = {name: now - states[1].counters[name] for name, now in states[2].counters.items() if name not in uneven}
+        even = loop.counters.keys() - uneven
         remaining: Lanes | None = lanes
         for sample in range(samples):
             self._jitter = (self._jitter + _GOLDEN_RATIO) % 1
             ahead = np.floor(warp_trips * (sample + self._jitter) / samples).repeat(WARP)
             if remaining and (sampled := remaining.where(ahead < trips)):
-                self._advance(sampled, ahead, states[2], steps)
+                self._advance(sampled, ahead, states, even)
                 self._machine.send(loop.latch, remaining.where(~sampled.mask))
                 remaining = self._run_trip(loop, sampled, Trip(warp_trips / samples, novelty=None))
         if remaining:
-            self._advance(remaining, trips, states[2], steps)
+            self._advance(remaining, trips, states, even)
         return remaining
 
-    def _advance(self, lanes: Lanes, trips: Array, start: _State, steps: dict[str, Array]) -> None:
-        for name, step in steps.items():
-            ahead = start.counters[name] + step * trips.astype(np.int64).astype(step.dtype)
-            self._machine.merge(name, ahead, lanes.mask)
+    def _advance(self, lanes: Lanes, trips: Array, states: list[_State], counters: set[str]) -> None:
+        for name in counters:
+            self._machine.merge(name, _ahead(name, trips, states), lanes.mask)
+
+
+def _ahead(counter: str, trips: Array, states: list[_State]) -> Array:
+    earlier, now = states[1].counters[counter], states[2].counters[counter]
+    return np.asarray(now + (now - earlier) * trips.astype(np.int64).astype(now.dtype))
