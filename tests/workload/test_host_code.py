@@ -155,12 +155,6 @@ def test_structs_and_device_variables(workloads):
     assert [(each.name, each.count) for each in launch.variables] == [("weights", 9)]
 
 
-def test_other_device_work_is_listed_without_its_layout(workloads):
-    host = "void f(float* a) { cudaMemset(a,\n 0, /* all */ 4); k<<<1, 1>>>(a, a, 1); puts(0); other<<<1,2>>>(); }"
-    (workload,) = workloads(KERNEL + host)
-    assert workload.other_device_work == ("cudaMemset ( a , 0 , 4 )", "other <<< 1 , 2 >>> ( )")
-
-
 def test_what_cannot_be_launched_says_why(workloads):
     (workload,) = workloads(KERNEL + "void f(float* a, int n) { k<<<n / 32, 4096 / n>>>(a, a, n); }")
     with pytest.raises(InputError, match=r"k\.cu:2: .*division by zero"):

@@ -6,29 +6,42 @@ from itertools import islice
 
 import numpy as np
 
-from warpwise.domain.errors import InputError, StepLimitError
-from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch, Size
+from warpwise.domain.errors import StepLimitError
+from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch
+from warpwise.emulator.profiling.dataflow import touches_memory
 from warpwise.emulator.values import Array
-from warpwise.verify.faults import stray_access
+from warpwise.verify.pairing import Pairing
 from warpwise.verify.runs import Run, run_with
-from warpwise.verify.sizes import Sizes, valid_launch
-from warpwise.verify.trials import Pairing, Result
+from warpwise.verify.trials import Result, judge
 from warpwise.workload.workload import Workload
 
 NO_OVERLAP = "buffers do not overlap"
 _MAX_ALIGNMENT = 256
 _MAX_OVERLAPS = 8
-_INDEX_LIMIT = 1 << 31
+_CHEAP_STEPS = 4_000
 
 
-def find_assumptions(pairing: Pairing, sizes: Sizes, passed: Sequence[Result]) -> Iterator[str]:
-    """`passed` are small trials in which the two agreed."""
-    if _adds_restrict(pairing) or any(_needs_separate_buffers(pairing, result) for result in passed):
+def find_assumptions(pairing: Pairing, results: Sequence[Result]) -> Iterator[str]:
+    passed = sorted((each for each in results if each.comparison and not each.difference), key=lambda each: each.steps)
+    cheap = [result for result in passed if result.steps <= _CHEAP_STEPS] or passed[:1]
+    widest = sorted(cheap, key=lambda each: len(each.candidate.execution.thread_runs) if each.candidate else 0)[-1:]
+    # Overlapping buffers make most kernels race, unless there are hardly any threads.
+    fewest = sorted(cheap, key=lambda result: result.original.elements)[:2]
+    if _adds_restrict(pairing) or any(_needs_separate_buffers(pairing, result) for result in (*fewest, *widest)):
         yield NO_OVERLAP
-    if alignment := max((_alignment_needed(pairing, result) for result in passed), default=0):
+    if alignment := max((_alignment_needed(pairing, result) for result in _with_new_accesses(passed)), default=0):
         yield f"base pointers are aligned to {alignment} bytes"
-    if _overflows_index(pairing, sizes):
-        yield "sizes fit a 32-bit index: each buffer has under 2^31 elements"
+
+
+def _with_new_accesses(passed: Sequence[Result]) -> Iterator[Result]:
+    """The cheapest trial in which the candidate made each kind of memory access."""
+    seen: set[str] = set()
+    for result in passed:
+        ran = result.candidate.execution.thread_runs if result.candidate else ()
+        accesses = {item.name for item in ran if touches_memory(item) and not {"param", "local"} & set(item.modifiers)}
+        if not accesses <= seen:
+            seen |= accesses
+            yield result
 
 
 def _restricted(workload: Workload) -> set[str]:
@@ -52,10 +65,9 @@ def _differs_when_moved(
         original = moved(result.original)
         if original.execution.fault or result.candidate is None:
             return False
-        difference = pairing.judge(result.trial, original, moved(result.candidate)).difference
+        return judge(pairing, result.trial, original, moved(result.candidate)).is_wrong
     except StepLimitError:
         return False
-    return difference is not None and difference.cause == "wrong"
 
 
 def _movable(launch: Launch) -> list[Buffer]:
@@ -109,28 +121,3 @@ def _alignment_needed(pairing: Pairing, result: Result) -> int:
             break
         needed = shift = 2 * shift
     return needed
-
-
-def _overflows_index(pairing: Pairing, sizes: Sizes) -> bool:
-    size = _past_index_limit(pairing.original, sizes)
-    launch = valid_launch(pairing.original, size) if size else None
-    try:
-        rival = pairing.rival_at(size) if size and launch else None
-        if launch is None or rival is None or valid_launch(rival[0], size or {}) is None:
-            return False
-        return stray_access(*rival) is not None and stray_access(pairing.original, launch) is None
-    except (InputError, StepLimitError):
-        return False
-
-
-def _past_index_limit(workload: Workload, sizes: Sizes) -> Size | None:
-    """The largest stated size, grown until a buffer has more elements than an `int` can index."""
-    size = dict(workload.sizes[-1])
-    for turn in range(64 if sizes.names else 0):
-        name = sizes.names[turn % len(sizes.names)]
-        grown = {**size, name: 2 * size[name]}
-        if launch := valid_launch(workload, grown):
-            size = grown
-            if max((buffer.count or 0 for buffer in launch.buffers.values()), default=0) > 1.2 * _INDEX_LIMIT:
-                return size
-    return None

@@ -1,169 +1,168 @@
-"""All the trials for one launch, cheapest first, within a budget of emulated steps."""
+"""The trials for one launch, within a budget of emulated steps. A million steps take about three seconds."""
 
-from collections.abc import Iterable, Iterator
-from math import log
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 
-from warpwise.domain.errors import StepLimitError, UnsupportedError
+from warpwise.domain.errors import UnsupportedError
 from warpwise.domain.launch import Size
-from warpwise.verify.data import DATA_NAMES
-from warpwise.verify.faults import fault_of, home_runs
-from warpwise.verify.sizes import Sizes, valid_launch
-from warpwise.verify.trials import Pairing, Result, Trial, wrote_something
+from warpwise.verify.constants import new_constants
+from warpwise.verify.data import DataKind
+from warpwise.verify.faults import find_fault
+from warpwise.verify.pairing import Pairing
+from warpwise.verify.paths import Paths
+from warpwise.verify.runner import Runner
+from warpwise.verify.scalars import is_out_of_domain, scalar_trials
+from warpwise.verify.sizes import SMALL, Sizes
+from warpwise.verify.tiles import Tiles
+from warpwise.verify.trials import Result, Trial
 
-# On one laptop core, a million steps take two to three seconds.
-_SMALL_TRIAL, _ALL_SMALL_TRIALS = 25_000, 250_000
-_TILES_TRIAL, _LATER_TILES_TRIAL = 500_000, 60_000
-_DATA_TRIAL = 12_000
-_ALL_STRETCHES = 200_000
-_SECOND_TRIP_TRIAL = 500_000
-_ONLY_TRIAL = 2_500_000
-_ALL_DATA_TRIALS = 1_500_000
-_HUGE = 1 << 26
+# These are for both kernels together. They grow, up to _MOST_EFFORT times, for kernels that cost much at any size.
+_SMALL_TRIAL, _ALL_SMALL_TRIALS = 6_000, 60_000
+_EDGE_TRIAL = 30_000
+_HOME_TRIAL = 35_000
+_TILE_TRIALS = (((3, 5, 7), 80_000), ((4, 8, 4), 30_000), ((0, 0, 0), 12_000))
+_DATA_TRIAL = 4_000
+_ALL_STRETCHES = 70_000
+_TYPICAL_SMALLEST_TRIAL, _MOST_EFFORT = 2_000, 3
+
+_FIRST_TRIAL, _ONLY_TRIAL = 150_000, 2_000_000
+_ALL_DATA_TRIALS = 1_000_000
+_FLOORS = (SMALL, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 96, 160, 384, 640, 4096)
+_RUNGS = (11, 37, 223, 1339, 8035, 48_211, 289_267)
+_LARGEST_STRETCH = 1 << 24
+_OTHER_DATA: tuple[DataKind, ...] = ("signs", "negative", "ties", "large", "tiny")
+_FEW_ELEMENTS = 200
+_HUGE_CONSTANTS = (100, 1e6)
 
 
 class Campaign:
     def __init__(self, pairing: Pairing) -> None:
         self.pairing = pairing
-        self.sizes = Sizes(pairing.original, pairing.rivals)
-        self.results: list[Result] = []
-        """Those small enough to keep and run again."""
-        self._steps: dict[tuple[object, ...], float] = {}
-        self._too_large: list[tuple[Size, float]] = []
-        self._spent = 0.0
+        self.runner = Runner(pairing)
+        self.doubts: list[str] = []
+        self._home_sizes: list[Size] = []
+        self._effort = 1.0
 
     def run(self) -> Iterator[Result]:
-        """Raises UnsupportedError if the original has a fault of its own."""
-        stages = (self._at_home, self._small, self._over_tiles, self._other_data, self._stretched, self._second_trips)
-        for stage in stages:
-            self._spent = 0
+        yield from self._smallest()
+        if self.runner.kept:
+            smallest = self.runner.kept[0].steps
+            self._effort = min(max(smallest / _TYPICAL_SMALLEST_TRIAL, 1), max(_MOST_EFFORT, smallest / _SMALL_TRIAL))
+        for stage in (self._ladders, self._at_home, self._small, self._over_tiles, self._other_data, self._stretched):
             yield from stage()
+        paths = Paths(self.runner)
+        yield from paths.run()
+        self.doubts += paths.doubts
 
-    def attempt(self, trial: Trial, step_limit: float) -> Result | None:
-        if any(limit >= step_limit and _covers(trial.size, size) for size, limit in self._too_large):
-            return None
-        try:
-            result = self.pairing.run(trial, step_limit)
-        except StepLimitError:
-            self._too_large.append((trial.size, step_limit))
-            self._spent += step_limit
-            return None
-        return self._keep(result) if result else None
+    def check_original(self) -> None:
+        """Raises UnsupportedError if the original has a fault on its own workload."""
+        if fault := find_fault(self.pairing.original):
+            guess = " (this rests on guessed sizes or data; a spec can settle it)" * fault.guessed
+            raise UnsupportedError(f"the original has a fault of its own: {fault}{guess}")
 
-    def _keep(self, result: Result) -> Result:
-        self._spent += result.steps
-        self._steps[tuple(result.trial.size.values())] = result.steps
-        if result.steps <= _TILES_TRIAL // 4 or not self.results:
-            self.results.append(result)
-        return result
+    def is_on_workloads_terms(self, result: Result) -> bool:
+        """On the workload's data, and at a size that is like one of its own, or nowhere smaller than they are."""
+        sizes, size = self.runner.sizes, result.trial.size
+        is_full_size = all(size[name] >= sizes.stated_values(name)[0] for name in sizes.names)
+        return result.trial.data == "stated" and (is_full_size or size in self._home_sizes)
 
-    def _new_sizes(self, sizes: Iterable[Size | None], step_limit: float) -> Iterator[Result]:
-        for size in sizes:
-            if size is not None and tuple(size.values()) not in self._steps:
-                yield from filter(None, [self.attempt(Trial(size), step_limit)])
+    @cached_property
+    def _tiles(self) -> Tiles:
+        return Tiles(self.runner.sizes, (self.pairing.original, *self.pairing.rivals))
+
+    def _smallest(self) -> Iterator[Result]:
+        """Finds the floor. A kernel that takes whole tiles for granted does nothing, or strays, below it."""
+        runner, names = self.runner, self.runner.sizes.names
+        for value in _FLOORS if names else ():
+            floor = dict.fromkeys(names, value)
+            result = runner.at(runner.sizes.near(floor), _FIRST_TRIAL, names)
+            yield from filter(None, [result])
+            if result and result.original.wrote_something:
+                yield from self._lower_floor(floor)
+                return
+        for size in (self.pairing.original.check, self.pairing.original.sizes[0]):
+            if size is not None and not runner.kept:
+                yield from runner.first(runner.sizes.like(size), _ONLY_TRIAL / 2)
+
+    def _lower_floor(self, floor: dict[str, int]) -> Iterator[Result]:
+        runner = self.runner
+        for name in [name for name, value in floor.items() if value > SMALL]:
+            if result := runner.at(runner.sizes.near({**floor, name: SMALL}), _FIRST_TRIAL, [name]):
+                floor[name] = SMALL if result.original.wrote_something else floor[name]
+                yield result
+        runner.sizes = Sizes(self.pairing.original, floor)
+
+    def _ladders(self) -> Iterator[Result]:
+        """Each size grows alone for as long as that is cheap, which also shows what larger trials will cost."""
+        runner, allowance = self.runner, _SMALL_TRIAL * self._effort
+        for name in runner.sizes.names:
+            rungs = [value for value in _RUNGS if value > runner.sizes.floor[name]]
+            for value in rungs:
+                size = runner.sizes.alone(name, value)
+                if size is None or size[name] < value:
+                    break
+                result = runner.at(size, _FIRST_TRIAL if value == rungs[0] else allowance, [name])
+                yield from filter(None, [result])
+                if runner.estimate(runner.sizes.in_whole_tiles(size)) > allowance:
+                    break
 
     def _at_home(self) -> Iterator[Result]:
-        for home in home_runs(self.pairing.original):
-            if fault := fault_of(home, self.pairing.original):
-                guess = " (this rests on guessed sizes or data; a spec can settle it)" * fault.guessed
-                raise UnsupportedError(f"the original has a fault of its own: {fault}{guess}")
-            try:
-                yield self._keep(self.pairing.against(Trial(home.size), home.run, _SMALL_TRIAL, {}))
-            except StepLimitError:
-                continue
+        original, runner = self.pairing.original, self.runner
+        for stated, allowance in ((original.check, 2 * _HOME_TRIAL), (original.sizes[0], _HOME_TRIAL)):
+            if stated is not None:
+                alike = list(runner.sizes.like(stated))
+                self._home_sizes += alike
+                yield from runner.first(alike, allowance * self._effort)
 
     def _small(self) -> Iterator[Result]:
-        for result in self._new_sizes(self.sizes.small(), _SMALL_TRIAL):
-            yield result
-            if self._spent > _ALL_SMALL_TRIALS:
-                return
+        runner, effort = self.runner, self._effort
+        yield from runner.each(self._tiles.assorted(), 2 * _SMALL_TRIAL * effort)
+        yield from runner.each(self._tiles.past_one_tile(), _EDGE_TRIAL * effort)
+        yield from runner.each(self._tiles.edges(), _SMALL_TRIAL * effort, _ALL_SMALL_TRIALS * effort)
 
     def _over_tiles(self) -> Iterator[Result]:
-        limit = _TILES_TRIAL
-        for ladder in self.sizes.over_two_tiles():
-            affordable = (size for size in ladder if self._expected_steps(size) <= limit)
-            for result in self._new_sizes(affordable, limit):
-                yield result
-                limit = _LATER_TILES_TRIAL
-                break
-        if not any(wrote_something(result.original) for result in self.results):
-            yield from self._new_sizes(self.pairing.original.sizes[:1], _ONLY_TRIAL)
-
-    def _expected_steps(self, size: Size) -> float:
-        """A cheap lower bound, which spares most runs that would only hit their limit."""
-        launch = valid_launch(self.pairing.original, size)
-        return launch.blocks * launch.threads_per_block / 8 if launch else 0
+        for extras, allowance in _TILE_TRIALS:
+            yield from self.runner.first(self._tiles.past_two_tiles(extras), allowance * self._effort)
 
     def _other_data(self) -> Iterator[Result]:
-        useful = [result for result in self.results if wrote_something(result.original)]
-        cheap = [result for result in useful if result.steps <= _DATA_TRIAL] or sorted(
-            useful, key=lambda each: each.steps
-        )[:1]
+        runner = self.runner
+        cheapest = sorted(runner.kept, key=lambda result: result.steps)[:1]
+        cheap = [result for result in runner.kept if result.steps <= _DATA_TRIAL * self._effort] or cheapest
         if not cheap:
             return
-        widest = max(cheap, key=lambda result: (_reach(result), sum(result.original.execution.thread_runs.values())))
+        widest = max(cheap, key=lambda result: (_reach(result), result.original.elements))
         # A few elements can all be negative, or all tie, where many never would.
-        few = min(cheap, key=lambda result: abs(sum(map(len, result.original.contents.values())) - 200))
-        for base in dict.fromkeys(map(id, (widest, few))):
-            result = widest if base == id(widest) else few
-            for kind in list(DATA_NAMES)[1:]:
-                if self._spent <= _ALL_DATA_TRIALS:
-                    yield from filter(None, [self.attempt(Trial(result.trial.size, kind, 1), 4 * result.steps)])
-
-    def _stretched(self) -> Iterator[Result]:
-        """Each size in turn as large as its share of the budget allows, and the others small."""
-        for name in self.sizes.names:
-            allowance = _ALL_STRETCHES / len(self.sizes.names)
-            stated = self.sizes.stated_values(name)
-            known: list[tuple[int, float]] = []
-            for start in (37, 301):
-                size = self.sizes.alone(name, min(start, stated[-1]))
-                yield from self._new_sizes([size], allowance)
-                if size and (steps := self._steps.get(tuple(size.values()))):
-                    known.append((int(size[name]), steps))
-            while len(known) > 1 and (value := _next_value(known, stated, allowance)):
-                size = self.sizes.alone(name, value)
-                result = self.attempt(Trial(size), 2 * allowance) if size and size[name] > known[-1][0] else None
-                if result is None:
-                    break
-                known.append((int(result.trial.size[name]), result.steps))
+        few = min(cheap, key=lambda result: abs(result.original.elements - _FEW_ELEMENTS))
+        trials = [(trial, widest) for trial in scalar_trials(self.pairing, widest)]
+        trials += [(replace(widest.trial, data=kind, seed=1), widest) for kind in _kinds_of_data(widest)]
+        if few is not widest:
+            trials += [(Trial(few.trial.size, kind, 2), few) for kind in ("negative", "ties", "large")]
+        end = runner.spent + _ALL_DATA_TRIALS
+        for trial, base in trials:
+            result = runner.attempt(trial, 4 * base.steps + _SMALL_TRIAL) if runner.spent < end else None
+            if result and not is_out_of_domain(result, base):
                 yield result
 
-    def _second_trips(self) -> Iterator[Result]:
-        """Where the grid stops growing with a size, threads go round again."""
-        for name in self.sizes.names:
-            for workload in (self.pairing.original, *self.pairing.rivals):
-                sizes = [self.sizes.alone(name, value) for value in (_HUGE // 2, _HUGE)]
-                half, whole = (valid_launch(workload, size) if size else None for size in sizes)
-                if (
-                    half
-                    and whole
-                    and half.blocks == whole.blocks
-                    and whole.blocks > 32
-                    and self._spent < _SECOND_TRIP_TRIAL
-                ):
-                    span = max((span for span, _ in self.sizes.coverage[name]), default=0)
-                    # With a fixed grid, a thread may take a vector of 16 bytes at each trip.
-                    per_trip = whole.blocks * span if span else 4 * whole.blocks * whole.threads_per_block
-                    size = self.sizes.alone(name, per_trip + per_trip // 8 + 3)
-                    yield from self._new_sizes([size], _SECOND_TRIP_TRIAL)
-
-
-def _covers(size: Size, other: Size) -> bool:
-    return all(size.get(name, value) >= value for name, value in other.items())
+    def _stretched(self) -> Iterator[Result]:
+        """Each size in turn at its largest stated value that fits, and then as large as fits, with the others small."""
+        runner, sizes = self.runner, self.runner.sizes
+        for name in sizes.names:
+            allowance = _ALL_STRETCHES * self._effort / len(sizes.names)
+            stated = sizes.stated_values(name)
+            yield from runner.first((sizes.alone(name, value) for value in reversed(stated)), allowance)
+            largest = max((int(size[name]) for size in runner.compared), default=_LARGEST_STRETCH)
+            longer = [largest * factor + 1 for factor in (64, 16, 4) if largest * factor <= _LARGEST_STRETCH]
+            yield from runner.first((sizes.alone(name, value) for value in longer if largest < stated[-1]), allowance)
 
 
 def _reach(result: Result) -> int:
     return len(result.candidate.execution.thread_runs) if result.candidate else 0
 
 
-def _next_value(known: list[tuple[int, float]], stated: list[int], allowance: float) -> int | None:
-    """The largest stated value that should fit, else a step towards one. Cost is taken to follow a power law."""
-    (low, low_steps), (high, high_steps) = known[-2:]
-    if high <= low or high >= stated[-1]:
-        return None
-    power = max(log(high_steps / low_steps) / log(high / low), 0.05)
-    # A flat start says little of what follows, so no step is longer than this.
-    reach = high * min(max(64.0, allowance / high_steps), (allowance / high_steps) ** (1 / power))
-    if fitting := [value for value in stated if high < value <= reach]:
-        return fitting[-1]
-    return int(reach) | 1 if reach > 3 * high else None
+def _kinds_of_data(result: Result) -> tuple[DataKind, ...]:
+    """Huge values only where the candidate compares its data with a number that large ones would not reach."""
+    constants = new_constants(result.original.program, result.candidate.program) if result.candidate else []
+    low, high = _HUGE_CONSTANTS
+    has_far_branch = any(isinstance(each.value, float) and low < abs(each.value) <= high for each in constants)
+    return (*_OTHER_DATA, "huge") if has_far_branch else _OTHER_DATA

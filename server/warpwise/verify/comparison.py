@@ -120,7 +120,7 @@ class Comparison:
             if not (remaining > 0).any():
                 return cause, gap
             gap = remaining
-        if self._data in ("large", "tiny") and buffer.type in FLOAT_TYPES:
+        if self._data in ("large", "huge", "tiny") and buffer.type in FLOAT_TYPES:
             expected = to_numbers(self._results(buffer)[0], buffer.type)
             if gap.max() <= _EXTREME_TOLERANCE * np.abs(expected[np.isfinite(expected)]).max(initial=0):
                 return "candidate_rounding", gap

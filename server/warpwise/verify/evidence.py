@@ -1,86 +1,142 @@
 """What the trials add up to when none of them found a difference."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+
+from warpwise.domain.launch import Size
+from warpwise.domain.profile import Profile
 from warpwise.domain.verdict import Numerics, Verdict
 from warpwise.emulator.instruction import Instruction
 from warpwise.emulator.program import Program
-from warpwise.emulator.values import to_numbers
 from warpwise.verify.data import DATA_NAMES, DataKind
-from warpwise.verify.trials import Result, wrote_something
+from warpwise.verify.pairing import Launched
+from warpwise.verify.runs import Run
+from warpwise.verify.sampling import lines_run
+from warpwise.verify.trials import Result, Trial
 from warpwise.workload.workload import Workload
 
 _FORMAT_NAMES = {"f16": "half", "bf16": "bfloat16", "tf32": "TF32"}
 _ORDER_DEPENDENT = "the original's own result depends on the order of its atomics"
 
 
-class Evidence:
+class _Coverage:
+    """What has run of one kernel, in all its instantiations."""
+
     def __init__(self) -> None:
-        self.assumes: dict[str, None] = {}
+        self.ran: dict[Program, set[Instruction]] = defaultdict(set)
+
+    def add(self, run: Run) -> None:
+        self.ran[run.program].update(run.execution.thread_runs)
+
+    def lines_with_missed_stores(self) -> set[int]:
+        every = {item.line for program in self.ran for item in program.instructions() if _writes(item) and item.line}
+        return every - {item.line for ran in self.ran.values() for item in ran if _writes(item)}
+
+
+class Evidence:
+    def __init__(self, candidates: Sequence[Workload]) -> None:
+        self._unlaunched = list(candidates)
         self._unproven: list[Workload] = []
+        self._assumptions: list[str] = []
+        self._doubts: list[str] = []
         self._trials = 0
         self._sizes: set[tuple[object, ...]] = set()
+        self._sampled: list[Size] = []
+        self._has_unknown_lengths = False
         self._data: set[DataKind] = set()
         self._is_exact = True
         self._lowered: tuple[str, Instruction] | None = None
-        self._doubt: str | None = None
         self._rounding: str | None = None
-        self._ran: dict[Program, set[int | None]] = {}
-        self._original_ran: dict[Program, set[int | None]] = {}
+        self._original, self._candidate = _Coverage(), _Coverage()
 
     @property
     def numerics(self) -> Numerics:
         return "exact" if self._is_exact else "lower_precision" if self._lowered else "reordered"
 
-    def begin_launch(self, workload: Workload) -> None:
-        self._launch = workload
-        self._unproven.append(workload)
+    def begin_launch(self, original: Workload) -> None:
+        self._launch = original
+        self._unproven.append(original)
 
-    def add(self, result: Result) -> None:
-        self._doubt = self._doubt or result.doubt
-        if result.comparison is None or result.candidate is None:
+    def assume(self, assumption: str) -> None:
+        self._assumptions.append(assumption)
+
+    def doubt(self, reason: str) -> None:
+        self._doubts.append(reason)
+
+    def add(self, result: Result, rival: Launched | None) -> None:
+        if result.doubt:
+            self.doubt(result.doubt)
+        if result.comparison is None or result.candidate is None or rival is None:
             return
+        self._unlaunched = [each for each in self._unlaunched if each is not rival.workload]
         self._trials += 1
-        self._sizes.add(tuple(result.trial.size.values()) if result.trial.data == "stated" else ())
-        self._data.add(result.trial.data)
+        if result.trial.data == "stated":
+            self._sizes.add(tuple(result.trial.size.items()))
+        if result.trial.data in ("stated", "scalars") or result.original.has_other_data(result.trial.data):
+            self._data.add(result.trial.data)
         self._is_exact &= result.comparison.is_exact
         self._lowered = self._lowered or result.comparison.lowered
-        for ran, run in ((self._ran, result.candidate), (self._original_ran, result.original)):
-            ran.setdefault(run.program, set()).update(item.line for item in run.execution.thread_runs if _writes(item))
-        if self._launch in self._unproven and _is_telling(result):
-            self._unproven.remove(self._launch)
+        self._original.add(result.original)
+        self._candidate.add(result.candidate)
+        if _is_telling(result.original):
+            self._unproven = [each for each in self._unproven if each is not self._launch]
         if difference := result.difference:
-            if difference.cause == "atomic_order" and _reads_atomics(result):
-                self._doubt = self._doubt or f"{_ORDER_DEPENDENT}: {result.trial}, {difference.message}"
-            self._rounding = (
-                self._rounding or f"Rounding alone exceeds the tolerance {result.trial}: {difference.message}."
-            )
+            if difference.cause == "atomic_order" and _reads_atomics(result.original):
+                self.doubt(f"{_ORDER_DEPENDENT}: {result.trial}, {difference.message}")
+            note = f"Rounding alone exceeds the tolerance {result.trial}: {difference.message}."
+            self._rounding = self._rounding or note
+
+    def add_sample(self, size: Size, rival: Launched, profile: Profile) -> None:
+        """Of the candidate at a real size. Every line that it runs there must have been compared at some other."""
+        self._sampled.append(size)
+        self._has_unknown_lengths |= any(buffer.count is None for buffer in rival.launch.buffers.values())
+        compared = {item.line for item in self._candidate.ran.get(rival.program, ())}
+        if self._trials and (missed := lines_run(rival.program, profile) - compared):
+            self.doubt(f"the candidate runs line {min(missed)} {Trial(size)}, and at no size small enough to compare")
 
     def verdict(self, allow_lower_precision: bool) -> Verdict:
         if self.numerics == "lower_precision" and self._lowered and not allow_lower_precision:
             name, instruction = self._lowered
             rounding = f"line {instruction.line} rounds to {_FORMAT_NAMES[name]}, which the original does not"
             return Verdict("different", f"{rounding}; --allow-lower-precision accepts that", self.numerics)
-        if doubt := self._doubt or self._gap():
+        if doubt := next(iter(self._doubts), None) or self._gap():
             return Verdict("undecided", doubt, self.numerics)
+        reason = " ".join(filter(None, (self._what_was_run(), self._what_was_sampled(), self._rounding)))
+        return Verdict("equivalent", reason, self.numerics, tuple(dict.fromkeys(self._assumptions)))
+
+    def _what_was_run(self) -> str:
         kinds = ", ".join(name for kind, name in DATA_NAMES.items() if kind in self._data)
-        sizes = len(self._sizes - {()}) or 1
-        tried = f"No difference in {self._trials} emulated runs at {sizes} size{'s' * (sizes > 1)}, with {kinds}"
-        reason = f"{tried}; no race or bad access; sampled blocks stay in bounds at the real sizes."
-        return Verdict(
-            "equivalent", " ".join(filter(None, (reason, self._rounding))), self.numerics, tuple(self.assumes)
-        )
+        runs = f"{_count(self._trials, 'emulated run')} at {_count(len(self._sizes), 'size')}"
+        return f"No difference, race or bad access in {runs}, with {kinds}."
+
+    def _what_was_sampled(self) -> str | None:
+        if not self._sampled:
+            return None
+        where = " and ".join(dict.fromkeys(str(Trial(size)) for size in self._sampled))
+        found = "no index below zero (buffer lengths are unknown)" if self._has_unknown_lengths else "no stray address"
+        return f"Sampled blocks show {found} {where}."
 
     def _gap(self) -> str | None:
         for workload in self._unproven:
-            where = f" launched on line {workload.site.line}" if workload.site else ""
             return (
-                f"the original{where} gave no result to compare at any size that fits the emulator; "
+                f"the original{_where(workload)} gave no result to compare at any size that fits the emulator; "
                 "give a small `check` size and the buffers' fills in a spec"
             )
-        missed, missed_before = _lines_missed(self._ran), _lines_missed(self._original_ran)
-        if len(missed) > len(missed_before):
+        for workload in self._unlaunched:
+            return f"the candidate{_where(workload)} ran at no size that was tried; add a `check` size at which it does"
+        missed = self._candidate.lines_with_missed_stores()
+        if len(missed) > len(self._original.lines_with_missed_stores()):
             lines = ", ".join(map(str, sorted(missed)))
-            return f"no size or data that was tried runs the candidate's stores on line {lines}; add a `check` size that does"
+            return f"nothing that was tried runs the candidate's stores on line {lines}; add a `check` size that does"
         return None
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _where(workload: Workload) -> str:
+    return f" as launched on line {workload.site.line}" if workload.site else ""
 
 
 def _writes(instruction: Instruction) -> bool:
@@ -88,23 +144,16 @@ def _writes(instruction: Instruction) -> bool:
     return is_store and not {"local", "param"} & set(instruction.modifiers)
 
 
-def _lines_missed(ran: dict[Program, set[int | None]]) -> set[int]:
-    written = {item.line for program in ran for item in program.instructions() if _writes(item) and item.line}
-    return written.difference(*ran.values())
-
-
-def _is_telling(result: Result) -> bool:
+def _is_telling(run: Run) -> bool:
     """Agreement means nothing if the original wrote nothing, or nothing but NaN."""
-    run = result.original
-    outputs = [buffer for buffer in run.launch.buffers.values() if buffer.role != "in"]
-    numbers = (to_numbers(run.execution.buffers[buffer.name], buffer.type) for buffer in outputs)
-    return wrote_something(run) and (not outputs or any((values == values).any() for values in numbers))
+    outputs = run.outputs()
+    return run.wrote_something and (not outputs or any((values == values).any() for values in outputs))
 
 
-def _reads_atomics(result: Result) -> bool:
+def _reads_atomics(run: Run) -> bool:
     """Otherwise their order changes only the rounding of a sum."""
-    read = result.original.program.read_registers
+    read = run.program.read_registers
     return any(
         item.opcode == "atom" and ("exch" in item.modifiers or not read.isdisjoint(item.writes()))
-        for item in result.original.execution.thread_runs
+        for item in run.execution.thread_runs
     )

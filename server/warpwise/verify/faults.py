@@ -1,7 +1,7 @@
 """What a kernel does wrong on its own workload."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from math import prod
 
 from warpwise.domain.errors import StepLimitError
 from warpwise.domain.launch import FLOAT_TYPES, Launch, Scalar, Size, describe_size
@@ -10,69 +10,69 @@ from warpwise.emulator.profiling.dataflow import Dataflow
 from warpwise.emulator.profiling.profile import profile_launch
 from warpwise.emulator.program import program_for
 from warpwise.verify.runs import Run, run_first
-from warpwise.verify.sizes import Sizes, launch_problem, valid_launch
+from warpwise.verify.sizes import Sizes, launch_at, launch_problem, valid_launch
 from warpwise.workload.workload import Workload
 
 _STEP_LIMIT = 60_000
 _MAX_THREADS = 1 << 17
 
 
-@dataclass(frozen=True)
-class HomeRun:
-    """A run at a size of the workload's own, or at a smaller one just like it."""
-
-    size: Size
-    run: Run
-    is_stated: bool
-
-
-def home_runs(workload: Workload) -> Iterator[HomeRun]:
-    sizes = Sizes(workload)
-    for stated in (workload.check, workload.sizes[0]):
-        tried: list[Size] = []
-        for size in sizes.like_the_workload(stated) if stated is not None else ():
-            launch = None if size in tried else valid_launch(workload, size)
-            tried.append(size)
-            if launch is None or launch.blocks * launch.threads_per_block > _MAX_THREADS:
-                continue
-            try:
-                yield HomeRun(size, run_first(workload, launch, "stated", 0, _STEP_LIMIT), size is stated)
-                break
-            except StepLimitError:
-                continue
-
-
-def stray_access(workload: Workload, launch: Launch) -> Fault | None:
-    """From sampled blocks, so at any size."""
-    return profile_launch(program_for(workload.compiled(launch)), launch).stray_access
-
-
 def find_fault(workload: Workload) -> Fault | None:
-    for size in workload.sizes:
-        launch = workload.launch(size)
-        if launch and (problem := launch_problem(workload, launch)):
+    """Runs the first size and `check` whole, or smaller sizes like them, and samples blocks of the others."""
+    launches = [(size, launch) for size in workload.sizes if (launch := launch_at(workload, size))]
+    for size, launch in launches:
+        if problem := launch_problem(workload, launch):
             line = workload.site.line if workload.site else workload.kernel.line
             return _placed(Fault("launch", f"the launch fails: {problem}", line), workload, launch, size)
-    for home in home_runs(workload):
-        if fault := fault_of(home, workload):
+    for stated in (workload.check, workload.sizes[0]):
+        if stated is not None and (fault := _fault_near(workload, stated)):
             return fault
-    launch = workload.launch(workload.sizes[-1])
-    if launch and (fault := stray_access(workload, launch)):
-        return _placed(fault, workload, launch, workload.sizes[-1])
+    sampled = worth_sampling([size for size, _ in launches])
+    for size, launch in launches:
+        if size in sampled and (fault := _stray_access(workload, launch)):
+            return _placed(fault, workload, launch, size)
     return None
 
 
-def fault_of(home: HomeRun, workload: Workload) -> Fault | None:
-    fault, launch = home.run.execution.fault, home.run.launch
-    if fault is None:
+def worth_sampling(sizes: list[Size]) -> list[Size]:
+    """The largest, and the largest of those with the most odd values."""
+    by_volume = sorted(sizes, key=lambda size: -prod(value for value in size.values() if isinstance(value, int)))
+    ragged = max(by_volume, key=lambda size: sum(value % 2 == 1 for value in size.values()), default=None)
+    return [size for size in by_volume if size is by_volume[0] or size is ragged]
+
+
+def _stray_access(workload: Workload, launch: Launch) -> Fault | None:
+    try:
+        return profile_launch(program_for(workload.compiled(launch)), launch).stray_access
+    except StepLimitError:
         return None
+
+
+def _fault_near(workload: Workload, stated: Size) -> Fault | None:
+    for size in Sizes(workload).like(stated):
+        launch = valid_launch(workload, size)
+        if launch is None or launch.blocks * launch.threads_per_block > _MAX_THREADS:
+            continue
+        try:
+            run = run_first(workload, launch, "stated", 0, _STEP_LIMIT)
+        except StepLimitError:
+            continue
+        if fault := run.execution.fault:
+            return _placed(replace(fault, guessed=_is_guess(fault, run, size is stated)), workload, run.launch, size)
+        break
+    return None
+
+
+def _is_guess(fault: Fault, run: Run, is_stated_size: bool) -> bool:
     # A smaller size may break a limit that the real one keeps, and a pointer may have memory before it.
-    guessed = fault.kind == "out_of_bounds" and bool(home.run.inferred or not home.is_stated)
-    guessed |= fault.kind == "assertion" and not home.is_stated
-    if any(buffer.guessed for buffer in launch.buffers.values()):
-        dataflow = Dataflow(home.run.program)
-        guessed |= not dataflow.loaded.isdisjoint(dataflow.steering_registers)
-    return _placed(replace(fault, guessed=guessed), workload, launch, home.size)
+    if fault.kind in ("out_of_bounds", "assertion") and not is_stated_size:
+        return True
+    if fault.kind == "out_of_bounds" and run.inferred:
+        return True
+    if not any(buffer.guessed for buffer in run.launch.buffers.values()):
+        return False
+    dataflow = Dataflow(run.program)
+    return not dataflow.loaded.isdisjoint(dataflow.steering_registers)
 
 
 def _placed(fault: Fault, workload: Workload, launch: Launch, size: Size) -> Fault:

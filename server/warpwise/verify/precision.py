@@ -35,7 +35,7 @@ def narrow_roundings(instructions: Collection[Instruction]) -> dict[tuple[str, b
                 found[types[0], False] = instruction
         elif instruction.opcode in _ROUNDING_OPCODES and types:
             found[types[0], True] = instruction
-        elif "mma" in instruction.modifiers and types:
+        elif "mma" in (instruction.opcode, *instruction.modifiers) and types:
             found["tf32" if "tf32" in types else types[0], True] = instruction
     return {key: instruction for key, instruction in found.items() if key[0] in _NARROW}
 

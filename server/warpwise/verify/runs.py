@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from warpwise.domain.errors import StepLimitError
 from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch
 from warpwise.emulator.checking.execution import Disturbance, Execution, execute
 from warpwise.emulator.program import Program, program_for
-from warpwise.emulator.values import Array
-from warpwise.verify.data import DataKind, contents_of
+from warpwise.emulator.values import Array, to_numbers
+from warpwise.verify.data import DataKind, contents_of, varies_with
 from warpwise.workload.workload import Workload
 
 MAX_BYTES = 48 << 20
@@ -29,7 +30,33 @@ class Run:
 
     @property
     def steps(self) -> float:
-        return self.execution.steps + _total_bytes(self.launch) / _BYTES_PER_STEP
+        return self.execution.steps + memory_steps(self.launch)
+
+    @property
+    def elements(self) -> int:
+        return sum(map(len, self.contents.values()))
+
+    @cached_property
+    def wrote_something(self) -> bool:
+        return bool(self.execution.prints) or any(map(self._has_changed, self.execution.buffers))
+
+    def _has_changed(self, name: str) -> bool:
+        if name in self.execution.unwritten:
+            return not self.execution.unwritten[name].all()
+        return self.execution.buffers[name].tobytes() != self.contents[name].tobytes()
+
+    def outputs(self) -> list[Array]:
+        """As numbers, without the elements that still hold nothing."""
+        execution = self.execution
+        written = [buffer for buffer in self.launch.buffers.values() if buffer.role != "in"]
+        numbers = {buffer.name: to_numbers(execution.buffers[buffer.name], buffer.type) for buffer in written}
+        return [
+            values[~execution.unwritten[name]] if name in execution.unwritten else values
+            for name, values in numbers.items()
+        ]
+
+    def has_other_data(self, kind: DataKind) -> bool:
+        return any(varies_with(buffer, kind) for buffer in self.launch.buffers.values())
 
     def disturbed(self, disturbance: Disturbance) -> Execution:
         return execute(self.program, self.launch, self.contents, _DISTURBED_STEPS * self.execution.steps, disturbance)
@@ -67,6 +94,11 @@ def run_first(workload: Workload, launch: Launch, kind: DataKind, seed: int, ste
         if not (outgrown := [name for name in inferred if extents[name] > counts[name]]):
             return run if run.execution.fault else _cut(run, {name: extents[name] for name in inferred})
         counts |= {name: 4 * extents[name] for name in outgrown}
+
+
+def memory_steps(launch: Launch) -> float:
+    """What filling and comparing the buffers costs."""
+    return _total_bytes(launch) / _BYTES_PER_STEP
 
 
 def _total_bytes(launch: Launch) -> int:

@@ -1,111 +1,87 @@
 """The verdict on a rewrite."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from warpwise.domain.errors import StepLimitError, UnsupportedError
-from warpwise.domain.launch import Size
+from warpwise.domain.errors import UnsupportedError
 from warpwise.domain.verdict import Verdict
 from warpwise.verify.assumptions import find_assumptions
 from warpwise.verify.campaign import Campaign
 from warpwise.verify.evidence import Evidence
-from warpwise.verify.faults import stray_access
-from warpwise.verify.sizes import launch_problem, valid_launch
-from warpwise.verify.trials import Pairing, Result, Trial
+from warpwise.verify.pairing import Pairing, pairings
+from warpwise.verify.real_sizes import check_real_sizes
+from warpwise.verify.runner import Runner
+from warpwise.verify.surroundings import check_surroundings
+from warpwise.verify.trials import Result
 from warpwise.workload.workload import Workload
 
-_SHRINK_STEPS = 150_000
-_ASSUMPTION_STEPS = 6_000
+_SHRINK_STEPS = 100_000
+_SMALL_VALUES = (1, 2, 3, 4, 5)
 
 
 def verify(original: Sequence[Workload], candidate: Sequence[Workload], allow_lower_precision: bool = False) -> Verdict:
     """Every launch of the original is checked against the candidate's in the same place."""
-    evidence = Evidence()
-    try:
-        for position in range(len(original)):
-            pairing = Pairing(original, position, candidate, allow_lower_precision)
+    evidence = Evidence(candidate)
+    for pairing in pairings(original, candidate, allow_lower_precision):
+        try:
             if counterexample := _check(pairing, evidence):
                 return Verdict("different", counterexample, evidence.numerics)
-    except UnsupportedError as error:
-        return Verdict("undecided", str(error), evidence.numerics)
+        except UnsupportedError as error:
+            # Another launch may still show a difference.
+            evidence.doubt(str(error))
     return evidence.verdict(allow_lower_precision)
 
 
 def _check(pairing: Pairing, evidence: Evidence) -> str | None:
-    if any(rival.other_device_work != pairing.original.other_device_work for rival in pairing.rivals):
-        raise UnsupportedError("the host code around the launch does other device work, which is not compared")
+    """A counterexample, if there is one."""
     campaign = Campaign(pairing)
+    runner = campaign.runner
     evidence.begin_launch(pairing.original)
     for result in campaign.run():
-        evidence.add(result)
-        if _is_wrong(result, campaign):
-            smallest = _shrink(result, campaign)
+        evidence.add(result, pairing.rival_at(result.trial.size))
+        if result.is_wrong or _rounds_too_coarsely(result, campaign):
+            campaign.check_original()
+            smallest = _shrink(result, runner)
             return f"{smallest.trial}, {smallest.difference and smallest.difference.message}"
-    if counterexample := _at_real_sizes(pairing):
+    if runner.has_seen_original_fault or not runner.kept:
+        campaign.check_original()
+    for doubt in campaign.doubts:
+        evidence.doubt(doubt)
+    if counterexample := check_real_sizes(runner, evidence) or check_surroundings(pairing, runner.kept):
         return counterexample
-    evidence.assumes |= dict.fromkeys(find_assumptions(pairing, campaign.sizes, list(_for_assumptions(campaign))))
+    for assumption in find_assumptions(pairing, runner.kept):
+        evidence.assume(assumption)
     return None
 
 
-def _is_wrong(result: Result, campaign: Campaign) -> bool:
-    if result.difference is None:
+def _rounds_too_coarsely(result: Result, campaign: Campaign) -> bool:
+    """On the workload's own terms only chance, such as a value on a bin's edge, excuses it. Chance does not repeat."""
+    if result.difference is None or result.difference.cause != "candidate_rounding":
         return False
-    if result.difference.cause == "candidate_rounding" and result.trial.size in _stated_sizes(campaign):
-        # On the workload's own terms only chance, such as a value on a bin's edge, excuses it. Chance does not repeat.
-        again = (campaign.attempt(replace(result.trial, seed=seed), 4 * result.steps) for seed in (1, 2))
-        return result.trial.data == "stated" and all(each and each.difference for each in again)
-    return result.difference.cause == "wrong"
+    if not campaign.is_on_workloads_terms(result):
+        return False
+    repeats = (campaign.runner.with_seed(result, seed) for seed in (1, 2))
+    return all(each and each.difference for each in repeats)
 
 
-def _stated_sizes(campaign: Campaign) -> list[Size | None]:
-    return [campaign.pairing.original.check, *campaign.pairing.original.sizes]
+def _shrink(result: Result, runner: Runner) -> Result:
+    """Lowers each size in turn: to a very small value if that still fails, else by bisection."""
+    end = runner.spent + _SHRINK_STEPS
 
+    def failure(name: str, value: int) -> Result | None:
+        trial = replace(result.trial, size={**result.trial.size, name: value})
+        attempt = runner.attempt(trial, _SHRINK_STEPS) if runner.spent < end else None
+        return attempt if attempt and attempt.is_wrong else None
 
-def _shrink(result: Result, campaign: Campaign) -> Result:
-    spent = 0.0
-    for name in campaign.sizes.names:
-        value = int(result.trial.size[name])
-        for smaller in sorted({1, 2, 3, 5, value // 16, value // 4, value // 2} & set(range(1, min(value, 1 << 16)))):
-            if spent > _SHRINK_STEPS:
-                return result
-            attempt = campaign.attempt(replace(result.trial, size={**result.trial.size, name: smaller}), _SHRINK_STEPS)
-            spent += attempt.steps if attempt else 0
-            if attempt and attempt.difference and attempt.difference.cause == "wrong":
-                result = attempt
-                break
+    # Each try of a candidate that does not end would cost the whole budget.
+    for name in runner.sizes.names if result.is_wrong and not result.is_endless else ():
+        small = (failure(name, value) for value in _SMALL_VALUES if value < result.trial.size[name])
+        result = next(filter(None, small), result)
+        passing = _SMALL_VALUES[-1]
+        while result.trial.size[name] > passing + 1 and runner.spent < end:
+            middle = (passing + int(result.trial.size[name])) // 2
+            if smaller := failure(name, middle):
+                result = smaller
+            else:
+                passing = middle
     return result
-
-
-def _at_real_sizes(pairing: Pairing) -> str | None:
-    """Every launch must be possible. Sampled blocks of the two largest show bad accesses and index overflow."""
-    sizes = pairing.original.sizes
-    for size in sizes:
-        if (launch := valid_launch(pairing.original, size)) is None:
-            continue
-        rival = pairing.rival_at(size)
-        if problem := launch_problem(*rival) if rival else "the host code does not reach it":
-            return f"{Trial(size)}, the launch fails: {problem}"
-        if rival and size in sizes[-2:] and (fault := stray_access(*rival)):
-            try:
-                own_fault = stray_access(pairing.original, launch)
-            except StepLimitError:
-                own_fault = None
-            if own_fault:
-                raise UnsupportedError(f"the original has a fault of its own {Trial(size)}: {own_fault}")
-            return f"{Trial(size)}, {fault}"
-    return None
-
-
-def _for_assumptions(campaign: Campaign) -> Iterator[Result]:
-    """The cheap trial that ran the most of the candidate, and two in which few threads can race."""
-    cheap = [
-        result
-        for result in campaign.results
-        if result.comparison and not result.difference and result.trial.data == "stated"
-    ]
-    cheap = [result for result in cheap if result.steps <= _ASSUMPTION_STEPS] or sorted(
-        cheap, key=lambda each: each.steps
-    )[:1]
-    by_reach = sorted(cheap, key=lambda each: len(each.candidate.execution.thread_runs) if each.candidate else 0)
-    by_size = sorted(cheap, key=lambda each: sum(map(len, each.original.contents.values())))
-    yield from {id(result): result for result in (*by_reach[-1:], *by_size[:2])}.values()

@@ -12,8 +12,6 @@ from warpwise.domain.kernel import CompiledKernel
 from warpwise.domain.launch import Dim3, Launch, Size
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel, LaunchSite
-from warpwise.source.syntax import descendants
-from warpwise.source.tokens import tokenize
 from warpwise.workload.arguments import Arguments, number
 from warpwise.workload.arrival import Arrival, Journey
 from warpwise.workload.c_types import TypeName
@@ -33,16 +31,6 @@ from warpwise.workload.values import Pointer, Value
 __all__ = ["Origin", "Workload", "WorkloadOptions", "check_settings", "workloads_of"]
 
 MAX_CONTEXTS = 4
-_DEVICE_CALLS = (
-    "cudaMemset",
-    "cudaMemcpy",
-    "cudaLaunch",
-    "cudaGraphLaunch",
-    "cublas",
-    "cufftExec",
-    "thrust::",
-    "cub::",
-)
 
 
 @dataclass(frozen=True)
@@ -143,20 +131,6 @@ class Workload:
         """Why the device would refuse the launch."""
         shared_bytes = launch.shared_bytes + self.compiled(launch).static_shared_bytes
         return limit_broken(launch.grid, launch.block, shared_bytes, self._request.device)
-
-    @cached_property
-    def other_device_work(self) -> tuple[str, ...]:
-        """The calls in the site's function that touch the device, but for this kernel's own launches."""
-        if self.site is None or self.site.function is None:
-            return ()
-        own = {site.node.start_byte for site in self.source.launches_of(self.kernel)}
-        found = []
-        for call in descendants(self.site.function, "call_expression"):
-            text = self.source.text_of(call)
-            is_launch = any(child.type == "kernel_call_syntax" for child in call.children)
-            if call.start_byte not in own and (is_launch or text.startswith(_DEVICE_CALLS)):
-                found.append(" ".join(token.text for token in tokenize(self.source.expand(text, call.start_byte))))
-        return tuple(found)
 
     def _compile(self, name: str) -> CompiledKernel:
         if name not in self._compiled:

@@ -1,0 +1,35 @@
+"""Sizes that outgrow a candidate's fixed arrays in shared or local memory."""
+
+from collections.abc import Iterator
+
+from warpwise.domain.errors import StepLimitError
+from warpwise.domain.launch import Size
+from warpwise.verify.pairing import Launched
+from warpwise.verify.runner import Runner
+from warpwise.verify.runs import run_first
+from warpwise.verify.sizes import valid_launch
+
+_PROBE_STEPS = 8_000
+_ELEMENT_BYTES = (8, 4, 2, 1)
+_PAST = 35
+
+
+def outgrowing_sizes(runner: Runner, rival: Launched) -> Iterator[tuple[str, list[Size]]]:
+    """An array overflows while it is first filled, so a short run of the candidate alone shows which sizes to try."""
+    arrays = [variable for variable in rival.program.variables if variable.space in ("shared", "local")]
+    capacity = max((variable.size_bytes for variable in arrays), default=0)
+    for name in runner.sizes.names:
+        largest = max(size[name] for size in runner.compared)
+        values = [capacity // width + _PAST for width in _ELEMENT_BYTES if capacity // width >= largest]
+        sizes = [size for value in values if (size := runner.sizes.alone(name, value, turn=2))]
+        if sizes and valid_launch(runner.pairing.original, sizes[-1]) and _strays(rival, sizes[-1]):
+            yield name, sizes
+
+
+def _strays(rival: Launched, size: Size) -> bool:
+    launch = valid_launch(rival.workload, size)
+    try:
+        fault = run_first(rival.workload, launch, "stated", 0, _PROBE_STEPS).execution.fault if launch else None
+    except StepLimitError:
+        return False
+    return fault is not None and fault.kind == "out_of_bounds"

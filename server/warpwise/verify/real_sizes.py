@@ -1,0 +1,136 @@
+"""Checks at sizes too large to run whole: whether the candidate can be launched, and where sampled blocks go."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
+
+from warpwise.domain.errors import StepLimitError, UnsupportedError
+from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch, Size
+from warpwise.domain.profile import Profile
+from warpwise.verify.evidence import Evidence
+from warpwise.verify.faults import worth_sampling
+from warpwise.verify.pairing import Launched, Pairing
+from warpwise.verify.runner import Runner
+from warpwise.verify.sampling import sample
+from warpwise.verify.scanning import far_size, least_size
+from warpwise.verify.sizes import launch_problem, valid_launch
+from warpwise.verify.trials import Trial, run_original
+from warpwise.workload.workload import Workload
+
+INDEX_ASSUMPTION = "sizes fit a 32-bit index: each buffer has under 2^31 elements"
+_SIGNED_LIMIT, _UNSIGNED_LIMIT = 1 << 31, 1 << 32
+_ORIGINAL_STEPS = 300_000
+
+
+def check_real_sizes(runner: Runner, evidence: Evidence) -> str | None:
+    """A counterexample, if there is one."""
+    pairing = runner.pairing
+    stated = [(size, launch) for size in pairing.original.sizes if (launch := valid_launch(pairing.original, size))]
+    for size, launch in stated:
+        if problem := pairing.problem_at(size, launch):
+            return f"{Trial(size)}, the launch fails: {problem}"
+    for size in worth_sampling([size for size, _ in stated if size not in runner.compared]):
+        if problem := _sampled_problem(pairing, size, evidence):
+            return f"{Trial(size)}, {problem}"
+    if counterexample := next(_far_launch_problems(runner, evidence), None):
+        return counterexample
+    far = _past_index_limit(pairing.original, runner.sizes.names)
+    if far and _is_launched(pairing, far) and _sampled_problem(pairing, far, None):
+        evidence.assume(INDEX_ASSUMPTION)
+    return None
+
+
+def _sampled_problem(pairing: Pairing, size: Size, evidence: Evidence | None) -> str | None:
+    """An access outside a buffer, or an index that wraps round, where the original has neither."""
+    launch, rival = valid_launch(pairing.original, size), pairing.rival_at(size)
+    profile = sample(rival) if launch and rival else None
+    if launch is None or rival is None or profile is None:
+        return None
+    if evidence:
+        evidence.add_sample(size, rival, profile)
+    short = [name for name, end in _reach(profile, rival.launch).items() if _may_wrap(launch.buffers.get(name), end)]
+    if not (profile.stray_access or short):
+        return None
+    before = sample(Launched(pairing.original, launch))
+    if before and before.stray_access and evidence:
+        raise UnsupportedError(f"the original has a fault of its own {Trial(size)}: {before.stray_access}")
+    if before is None or before.stray_access:
+        return None
+    if profile.stray_access:
+        return str(profile.stray_access)
+    reach = _reach(before, launch)
+    wrapped = (name for name in short if reach.get(name, 0) > 1.1 * _UNSIGNED_LIMIT)
+    return next((f"it addresses only the first 2^32 elements of `{name}`" for name in wrapped), None)
+
+
+def _reach(profile: Profile, launch: Launch) -> dict[str, int]:
+    """In elements, for the buffers whose addresses are known exactly."""
+    exact = [] if profile.unfinished_lines else [each for each in profile.buffers if not each.is_gathered]
+    return {each.name: each.end_bytes // TYPE_BYTES[launch.buffers[each.name].type] for each in exact}
+
+
+def _may_wrap(buffer: Buffer | None, reach: int) -> bool:
+    if buffer is None or reach > _UNSIGNED_LIMIT:
+        return False
+    return reach > _SIGNED_LIMIT // 4 if buffer.count is None else buffer.count > _UNSIGNED_LIMIT
+
+
+def _is_launched(pairing: Pairing, size: Size) -> bool:
+    try:
+        rival = pairing.rival_at(size)
+    except UnsupportedError:
+        return False
+    return rival is not None and not launch_problem(*rival)
+
+
+def _past_index_limit(workload: Workload, names: list[str]) -> Size | None:
+    """The largest stated size, grown until a buffer has more elements than 32 bits can index, or else than 31 can."""
+    size, found = workload.sizes[-1], None
+    for name in names * (64 // max(len(names), 1)):
+        if launch := valid_launch(workload, grown := {**size, name: 2 * size[name]}):
+            size = grown
+            volume = prod(int(size[each]) for each in names)
+            elements = max((buffer.count or volume for buffer in launch.buffers.values()), default=0)
+            found = size if elements > 1.2 * _SIGNED_LIMIT else None
+            if elements > 1.2 * _UNSIGNED_LIMIT:
+                break
+    return found
+
+
+def _far_launch_problems(runner: Runner, evidence: Evidence) -> Iterator[str]:
+    """A block or shared memory that grows with a size is a difference. A grid that only a far size overflows is not."""
+    pairing = runner.pairing
+    for name in runner.sizes.names:
+        far = far_size(pairing.original, runner.sizes, name)
+        if far is None or not _launch_problem(pairing, far):
+            continue
+        least = least_size(far, [name], lambda size: bool(_launch_problem(pairing, size)), keeps_remainders=False)
+        if _is_only_the_grid(pairing, least) and least[name] > runner.sizes.stated_values(name)[-1]:
+            evidence.assume(f"sizes fit the grid's index: `{name}` is under {least[name]} while the others are small")
+        elif _original_copes(pairing, least):
+            yield f"{Trial(least)}, the launch fails: {_launch_problem(pairing, least)}"
+
+
+def _launch_problem(pairing: Pairing, size: Size) -> str | None:
+    launch = valid_launch(pairing.original, size)
+    try:
+        return pairing.problem_at(size, launch) if launch else None
+    except UnsupportedError:
+        return None
+
+
+def _is_only_the_grid(pairing: Pairing, size: Size) -> bool:
+    rival = pairing.rival_at(size)
+    if rival is None or rival.exceeds_default_shared_memory:
+        return False
+    return not launch_problem(rival.workload, replace(rival.launch, grid=(1, 1, 1)))
+
+
+def _original_copes(pairing: Pairing, size: Size) -> bool:
+    try:
+        run = run_original(pairing, Trial(size), _ORIGINAL_STEPS)
+        return run is not None and not run.execution.fault and run.wrote_something
+    except StepLimitError:
+        launch = valid_launch(pairing.original, size)
+        profile = sample(Launched(pairing.original, launch)) if launch else None
+        return profile is not None and not profile.stray_access

@@ -1,0 +1,29 @@
+"""Sampled blocks of a launch, which cost the same at any size."""
+
+from dataclasses import replace
+
+from warpwise.domain.errors import StepLimitError
+from warpwise.domain.launch import TYPE_BYTES, Buffer
+from warpwise.domain.profile import Profile
+from warpwise.emulator.profiling.profile import profile_launch
+from warpwise.emulator.program import Program
+from warpwise.verify.pairing import Launched
+
+_UNBOUNDED_BYTES = 1 << 38
+
+
+def sample(launched: Launched) -> Profile | None:
+    """None if a loop does not end. A buffer of unknown length is taken to be vast, so that a negative index shows."""
+
+    def bounded(buffer: Buffer) -> Buffer:
+        return replace(buffer, count=_UNBOUNDED_BYTES // TYPE_BYTES[buffer.type]) if buffer.count is None else buffer
+
+    try:
+        return profile_launch(launched.program, launched.launch.with_buffers(bounded))
+    except StepLimitError:
+        return None
+
+
+def lines_run(program: Program, profile: Profile) -> set[int]:
+    blocks = (block for block, runs in zip(program.blocks, profile.runs, strict=True) if runs.threads)
+    return {item.line for block in blocks for item in block.instructions if item.line}
