@@ -1,6 +1,7 @@
 """Turns a kernel and the functions it calls into one list of instructions in which only branches have guards."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -21,6 +22,12 @@ from warpwise.emulator.instruction import (
 from warpwise.emulator.values import PTX_DTYPES
 
 MAX_INSTRUCTIONS = 200_000
+# The modifiers of the calls that cannot be inlined.
+INDIRECT_CALL, DEEP_CALL = "$indirect", "$deep"
+# Recursion is inlined to the greatest of these depths that keeps the kernel within this many instructions.
+_RECURSION_DEPTHS = (1, 2, 4, 6, 8, 10, 12, 16, 24, 32)
+_MAX_RECURSIVE_INSTRUCTIONS = 30_000
+_MAX_CALL_DEPTH = 100
 _CASE = "%case"
 
 
@@ -32,10 +39,33 @@ class FlatKernel:
 
 
 def flatten(module: Module, kernel: Function) -> FlatKernel:
-    inliner = _Inliner(module)
+    depth = 0
+    for deeper in _RECURSION_DEPTHS:
+        if _inlined_size(module, kernel, deeper) > _MAX_RECURSIVE_INSTRUCTIONS:
+            break
+        depth = deeper
+    inliner = _Inliner(module, depth)
     inliner.inline(_Frame(kernel, "", {}, None, None, (kernel.name,)))
     _promote_call_parameters(inliner.flat)
     return inliner.flat
+
+
+def _inlined_size(module: Module, kernel: Function, recursion_depth: int) -> int:
+    """Counts no further than just past `_MAX_RECURSIVE_INSTRUCTIONS`."""
+    size, stack = 0, [[kernel.name]]
+    while stack and size <= _MAX_RECURSIVE_INSTRUCTIONS:
+        callers = stack.pop()
+        body = module.functions[callers[-1]].body
+        size += len(body)
+        calls = (item for item in body if isinstance(item, Instruction) and item.opcode == "call")
+        names = (operand.name for call in calls for operand in call.operands if isinstance(operand, Symbol))
+        inlined = (name for name in names if name in module.functions and _may_inline(name, callers, recursion_depth))
+        stack += [[*callers, name] for name in inlined]
+    return size
+
+
+def _may_inline(callee: str, callers: Sequence[str], recursion_depth: int) -> bool:
+    return callers.count(callee) <= recursion_depth and len(callers) < _MAX_CALL_DEPTH
 
 
 @dataclass
@@ -75,9 +105,10 @@ class _Frame:
 
 
 class _Inliner:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, recursion_depth: int) -> None:
         self.flat = FlatKernel([], list(module.variables), {CARRY: "pred", _CASE: "pred"})
         self._module = module
+        self._recursion_depth = recursion_depth
         self._serial = count()
 
     def inline(self, frame: _Frame) -> None:
@@ -126,9 +157,9 @@ class _Inliner:
         operands = call.operands if isinstance(call.operands[0], tuple) else ((), *call.operands)
         results, target, arguments, *_ = (*operands, ())
         if not (isinstance(target, Symbol) and isinstance(results, tuple) and isinstance(arguments, tuple)):
-            self.flat.body.append(Instruction("call", ("through_a_pointer",), (), call.line))
-        elif target.name in frame.callers:
-            self.flat.body.append(Instruction("call", ("recursive",), (), call.line))
+            self.flat.body.append(Instruction("call", (INDIRECT_CALL,), (), call.line))
+        elif not _may_inline(target.name, frame.callers, self._recursion_depth):
+            self.flat.body.append(Instruction("call", (DEEP_CALL,), (), call.line))
         elif callee := self._module.functions.get(target.name):
             pairs = zip(callee.results + callee.parameters, results + arguments, strict=True)
             serial = next(self._serial)

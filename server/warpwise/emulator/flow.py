@@ -6,12 +6,15 @@ number. Running the lowest block that has threads waiting then reconverges them 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from warpwise.emulator.instruction import Instruction, Label, Negated, Symbol
 
 MEMORY_OPCODES = frozenset({"ld", "ldu", "st", "atom", "red", "cp", "wmma", "ldmatrix"})
 WARP_OPCODES = frozenset({"shfl", "vote", "match", "redux", "activemask", "mma"})
-_EFFECT_OPCODES = (MEMORY_OPCODES - {"ld", "ldu"}) | WARP_OPCODES | {"bar", "barrier", "call", "trap", "sust"}
+_COLLECTIVE_OPCODES = WARP_OPCODES | {"bar", "barrier", "wmma", "ldmatrix"}
+_SPIN_MODIFIERS = frozenset({"cas", "exch", "volatile", "relaxed", "acquire"})
+_EFFECT_OPCODES = (MEMORY_OPCODES - {"ld", "ldu"}) | _COLLECTIVE_OPCODES | {"call", "trap", "sust"}
 
 
 @dataclass(eq=False)
@@ -29,6 +32,11 @@ class Block:
     @property
     def successors(self) -> list["Block"]:
         return [block for block in (self.next, self.taken) if block]
+
+    @cached_property
+    def is_collective(self) -> bool:
+        """It has an instruction that several threads must run together."""
+        return any(instruction.opcode in _COLLECTIVE_OPCODES for instruction in self.instructions)
 
     @property
     def predicate(self) -> str | None:
@@ -55,6 +63,7 @@ def build_blocks(body: list[Instruction | Label]) -> list[Block]:
 
 def _split(body: list[Instruction | Label]) -> Block:
     labelled = {item.name: Block() for item in body if isinstance(item, Label)}
+    may_spin = any(isinstance(item, Instruction) and not _SPIN_MODIFIERS.isdisjoint(item.modifiers) for item in body)
     entry = current = Block()
     for item in body:
         if isinstance(item, Label):
@@ -71,6 +80,9 @@ def _split(body: list[Instruction | Label]) -> Block:
         elif item.opcode in ("ret", "exit"):
             current = Block()
         else:
+            if may_spin and item.opcode in _COLLECTIVE_OPCODES and current.instructions:
+                # The holder of a lock must be able to release it before it waits for the threads that spin.
+                current.next = current = Block(line=item.line)
             current.instructions.append(item)
             if is_block_barrier(item):
                 current.next = current = Block()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -27,14 +28,16 @@ class Access:
     """Unsigned, except for an atomic update."""
     elements: int = 1
     is_atomic: bool = False
+    releases: bool = False
+    """It has a fence before it."""
 
-    @property
+    @cached_property
     def size_bytes(self) -> int:
         return self.dtype.itemsize * self.elements
 
 
-Update = Callable[[Array, Array, Array], Array]
-"""Updates `rows[index]` for the chosen lanes, one after another, and returns what each found."""
+Update = Callable[[Array, Array, Array | None], Array]
+"""Updates `rows[index]` for the chosen lanes (None for all), one after another, and returns what each found."""
 
 
 class Environment(Protocol):
@@ -106,6 +109,7 @@ class Machine:
         self.threads = threads
         self.environment = environment
         self.registers = Registers(program, threads)
+        self.block = program.blocks[0]
         self.lanes = threads.real
         """The lanes in the block that is running."""
         self.pending: dict[int, Lanes] = {0: threads.real}
@@ -118,7 +122,7 @@ class Machine:
         self._preserved = 0
 
     def enter(self, block: Block) -> None:
-        self.lanes = self.pending.pop(block.index)
+        self.block, self.lanes = block, self.pending.pop(block.index)
         live = self.program.live_registers
         # Only a register that a waiting lane will still read needs a masked write. The others stay uniform for free.
         self._preserved = 0
@@ -132,12 +136,13 @@ class Machine:
             self.send(block.next, lanes)
             return
         holds = self.registers[block.predicate]
+        if_true, if_false = block.taken, block.next
         if isinstance(block.condition, Negated):
-            holds = ~holds
-        taken = lanes.where(holds)
-        self.send(block.taken, taken)
-        if taken is not lanes:
-            self.send(block.next, lanes.where(~holds) if taken else lanes)
+            if_true, if_false = if_false, if_true
+        true_lanes = lanes.where(holds)
+        self.send(if_true, true_lanes)
+        if if_false and true_lanes is not lanes:
+            self.send(if_false, Lanes(lanes.mask ^ true_lanes.mask) if true_lanes else lanes)
 
     def send(self, block: Block | None, lanes: Lanes | None) -> None:
         if block is not None and lanes is not None:
@@ -156,6 +161,16 @@ class Machine:
             self.registers[register] = values
         else:
             self.registers[register] = np.where(mask, values, reinterpret(old, values.dtype))
+
+    def absent(self) -> Array | None:
+        """The lanes of `elsewhere`, but for those that have taken a way out of the kernel."""
+        blocks = self.program.blocks
+        masks = [lanes.mask for _, lanes in self.parked] + [
+            lanes.mask
+            for index, lanes in self.pending.items()
+            if not self.program.is_leaving(blocks[index], self.block)
+        ]
+        return np.logical_or.reduce(masks) if masks else None
 
     def elsewhere(self) -> Array | None:
         """The lanes that have not ended and are not in the running block."""

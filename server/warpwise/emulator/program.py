@@ -19,13 +19,17 @@ class Program:
         if symbol not in module.functions:
             raise UnsupportedError(f"the PTX has no kernel `{symbol}`", path)
         kernel = module.functions[symbol]
-        flat = flatten(module, kernel)
+        try:
+            flat = flatten(module, kernel)
+            self.blocks = build_blocks(flat.body)
+        except (LookupError, ValueError) as error:
+            raise UnsupportedError(f"a branch or a call in the PTX of `{symbol}` is malformed", path) from error
         self.path = path
         self.parameters = kernel.parameters
         self.max_threads = kernel.max_threads
         self.variables = list({variable.name: variable for variable in flat.variables}.values())
         self.register_types = flat.register_types
-        self.blocks = build_blocks(flat.body)
+        self._reachable: dict[tuple[Block, bool], set[Block]] = {}
         serial = count()
         self.register_bits: dict[str, int] = defaultdict(lambda: 1 << next(serial))
         """A bit for each register, so that a set of registers is an integer."""
@@ -54,13 +58,28 @@ class Program:
         return frozenset(register for instruction in self.instructions() for register in instruction.reads())
 
     def reaches(self, start: Block, goal: Block) -> bool:
-        seen = {start}
-        frontier = [start]
-        while frontier:
-            found = set(frontier.pop().successors) - seen
-            seen |= found
-            frontier += found
-        return goal in seen
+        return goal in self._blocks_from(start)
+
+    def is_leaving(self, start: Block, others_at: Block) -> bool:
+        """Whether threads at `start` will end without rejoining those at `others_at`, or acting with any others."""
+        acts_alone = not any(block.is_collective for block in self._blocks_from(start))
+        return acts_alone and not self.reaches(others_at, start)
+
+    def in_other_branch(self, start: Block, others_at: Block) -> Iterator[Instruction]:
+        """What threads at `start` may run before they rejoin those at `others_at` or go round a loop."""
+        for block in self._blocks_from(start, repeats=False) - self._blocks_from(others_at, repeats=False):
+            yield from block.instructions
+
+    def _blocks_from(self, start: Block, repeats: bool = True) -> set[Block]:
+        if (start, repeats) not in self._reachable:
+            seen = self._reachable[start, repeats] = {start}
+            frontier = [start]
+            while frontier:
+                block = frontier.pop()
+                found = {later for later in block.successors if repeats or later.index > block.index} - seen
+                seen |= found
+                frontier += found
+        return self._reachable[start, repeats]
 
     def _uses_and_definitions(self, block: Block) -> tuple[int, int]:
         used = self.register_bits[block.predicate] if block.predicate else 0

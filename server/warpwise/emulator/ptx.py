@@ -28,6 +28,9 @@ _HEADING = re.compile(r"\.(?:entry|func)\s*(?:\(([^)]*)\))?\s*([\w$]+)\s*(?:\(([
 _INSTRUCTION = re.compile(r"(?:@(!?)([\w$%]+)\s+)?([\w.:]+)\s*(.*)", re.DOTALL)
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"([^"]*)"', re.MULTILINE)
 _POSITION = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)\s+(\d+)")
+# The shared memory that CUDA keeps for itself, through which a tile of several warps talks.
+_RESERVED_REGISTER = "%reserved_smem_offset_1"
+_RESERVED_SHARED = Variable("cooperative_groups", "shared", 1024)
 
 
 def parse_module(ptx: str, source_path: str) -> Module:
@@ -35,14 +38,18 @@ def parse_module(ptx: str, source_path: str) -> Module:
     text = _COMMENT.sub(r"\1", ptx)
     own_files = {number for number, name in _FILE.findall(text) if PurePath(name).name == PurePath(source_path).name}
     parser = _Parser(own_files)
+    if _RESERVED_REGISTER in text:
+        parser.module.variables.append(_RESERVED_SHARED)
     position = 0
     while found := _STATEMENT.match(text, position):
         kind = str(found.lastgroup)
         try:
             parser.read(kind, found[kind])
-        except (ValueError, KeyError, IndexError, OverflowError) as error:
+        except (ValueError, LookupError, OverflowError, TypeError, RecursionError) as error:
             raise UnsupportedError(f"cannot read the PTX `{found[kind][:80]}`", source_path, parser.line) from error
         position = found.end()
+    if text[position:].strip() or parser.is_in_function:
+        raise UnsupportedError("the PTX is cut short", source_path)
     return parser.module
 
 
@@ -54,8 +61,12 @@ class _Parser:
         self._lines: dict[tuple[str, ...], int | None] = {}
         self._function = Function("", [], [], None)
         # Inline assembly and calls declare names in nested braces, which get a suffix to make them unique.
-        self._names: ChainMap[str, Operand] = ChainMap()
+        self._names: ChainMap[str, Operand] = ChainMap({_RESERVED_REGISTER: Symbol(_RESERVED_SHARED.name)})
         self._scopes: list[tuple[int, dict[str, str]]] = []
+
+    @property
+    def is_in_function(self) -> bool:
+        return bool(self._scopes)
 
     def read(self, kind: str, text: str) -> None:
         match kind:
@@ -104,9 +115,15 @@ class _Parser:
         # A branch may come before its label, so a nested label's uses are renamed once its scope is known.
         body = self._function.body
         for index, item in enumerate(body[start:], start):
-            if isinstance(item, Instruction) and item.opcode == "bra" and isinstance(item.operands[0], Symbol):
-                target = item.operands[0].name
-                body[index] = replace(item, operands=(Symbol(labels.get(target, target)),))
+            if (
+                isinstance(item, Instruction)
+                and item.opcode in ("bra", "brx")
+                and isinstance(item.operands[-1], Symbol)
+            ):
+                target = item.operands[-1].name
+                body[index] = replace(item, operands=(*item.operands[:-1], Symbol(labels.get(target, target))))
+        for table in self._function.branch_tables.values():
+            table[:] = [labels.get(target, target) for target in table]
 
     def _unique(self, name: str) -> str:
         return name if len(self._scopes) <= 1 else f"{name}#{len(self._scopes)}.{self._scopes[-1][0]}"
@@ -127,7 +144,7 @@ class _Parser:
                 self.module.variables.append(variable)
 
     def _declare_registers(self, ptx_type: str, names: str) -> None:
-        for stem, count in re.findall(r"([\w$%]+)\s*(?:<(\d{1,7})>)?", names):
+        for stem, count in re.findall(r"([\w$%]+)\s*(?:<(\d{1,6})>)?", names):
             for name in [f"{stem}{number}" for number in range(int(count))] if count else [stem]:
                 self._function.register_types[self._unique(name)] = ptx_type
                 self._names[name] = self._unique(name)

@@ -47,15 +47,23 @@ TO_INTEGER: Mapping[str, Callable[[Doubles], Doubles]] = {
     "rp": np.ceil,
     "rna": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }
-_SPLITTER = 2.0**27 + 1
+_BITS_BELOW_FLOAT = np.array((1 << 29) - 1, np.uint64)
+_FLOAT_TIE = np.array(1 << 28, np.uint64)
+_ALL_BUT_TOP_DIGITS = np.array((1 << 48) - 1, np.uint64)
+# These round a double to its top 26 bits.
+_HALF_OF_LOW_BITS = np.array(1 << 26, np.uint64)
+_HIGH_BITS = np.array((1 << 64) - (1 << 27), np.uint64)
 
 
 def round_to(value: Doubles, ptx_type: str, mode: str, residual: Doubles | None = None) -> Doubles:
     """The number of `ptx_type` that `value + residual` rounds to, as a float64."""
     if ptx_type == "f64":
-        return value if residual is None or mode == "rn" else _round_double(value, residual, mode)
+        return value if residual is None or mode == "rn" else _round_directed(value, residual, mode)
     if residual is not None:
-        value = _round_to_odd(value, residual)
+        value = round_to_odd(value, residual)
+    if ptx_type == "f32" and mode in ("rz", "rm", "rp"):
+        nearest = value.astype(np.float32)
+        return _round_directed(nearest, value - nearest, mode).astype(np.float64)
     layout = FORMATS[ptx_type]
     quantum = np.maximum(np.frexp(value)[1], 2 - layout.max_exponent) - layout.precision
     rounded = np.ldexp(TO_INTEGER[mode](np.ldexp(value, -quantum)), quantum)
@@ -68,16 +76,27 @@ def _rounds_inwards(value: Doubles, mode: str) -> Doubles:
     return (value > 0) & (mode in ("rz", "rm")) | (value < 0) & (mode in ("rz", "rp"))
 
 
-def _round_to_odd(value: Doubles, residual: Doubles) -> Doubles:
+def round_to_odd(value: Doubles, residual: Doubles) -> Doubles:
     """Marks an inexact value in its last bit, so that rounding it a second time cannot go wrong."""
-    nudge = (np.abs(residual) > 0) & (value.view(np.uint64) & 1 == 0)
-    return np.where(nudge, np.nextafter(value, np.copysign(np.inf, residual)), value)
+    nudge, is_beyond = (np.abs(residual) > 0) & (value.view(np.int64) & 1 == 0), _lies_beyond(value, residual)
+    return _step(value, nudge & is_beyond, nudge & ~is_beyond)
 
 
-def _round_double(value: Doubles, residual: Doubles, mode: str) -> Doubles:
-    down = (residual < 0) & ((mode == "rm") | (mode == "rz") & (value > 0))
-    up = (residual > 0) & ((mode == "rp") | (mode == "rz") & (value < 0))
-    return np.where(down | up, np.nextafter(value, np.copysign(np.inf, residual)), value)
+def _round_directed(value: Doubles, residual: Doubles, mode: str) -> Doubles:
+    is_beyond = _lies_beyond(value, residual)
+    moves = residual < 0 if mode == "rm" else residual > 0 if mode == "rp" else (np.abs(residual) > 0) & ~is_beyond
+    return _step(value, moves & is_beyond, moves & ~is_beyond)
+
+
+def _lies_beyond(value: Doubles, residual: Doubles) -> Doubles:
+    same_sign: Doubles = np.signbit(value) == np.signbit(residual)
+    return same_sign
+
+
+def _step(value: Doubles, outwards: Doubles, inwards: Doubles) -> Doubles:
+    """Moves each value to its neighbour further from zero, or nearer to it."""
+    stepped: Doubles = value.view(f"i{value.itemsize}") + outwards - inwards
+    return stepped.view(value.dtype)
 
 
 def _finish(value: Doubles, residual: Doubles, *operands: Doubles) -> Inexact:
@@ -95,7 +114,10 @@ def exact_sum(a: Doubles, b: Doubles) -> Inexact:
 
 
 def exact_product(a: Doubles, b: Doubles) -> Inexact:
-    return _finish(*_two_product(a, b), a, b)
+    """The residual is worked out on the fractions alone, where it can neither overflow nor underflow."""
+    (a_fraction, a_exponent), (b_fraction, b_exponent) = np.frexp(a), np.frexp(b)
+    product, (scaled, residual) = a * b, _two_product(a_fraction, b_fraction)
+    return _finish(product, scaled - np.ldexp(product, -a_exponent - b_exponent) + residual, a, b)
 
 
 def _two_sum(a: Doubles, b: Doubles) -> Inexact:
@@ -111,24 +133,35 @@ def _two_product(a: Doubles, b: Doubles) -> Inexact:
 
 
 def _halves(value: Doubles) -> Inexact:
-    scaled = value * _SPLITTER
-    high = scaled - (scaled - value)
+    high = ((value.view(np.uint64) + _HALF_OF_LOW_BITS) & _HIGH_BITS).view(np.float64)
     return high, value - high
 
 
+def single_fma(a: Doubles, b: Doubles, c: Doubles) -> Doubles:
+    """Of floats, as a double that rounds to the right float. Only a tie can make the second rounding go wrong."""
+    product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
+    total: Doubles = product + addend
+    if np.count_nonzero(total.view(np.uint64) & _BITS_BELOW_FLOAT == _FLOAT_TIE):
+        return round_to_odd(*_two_sum(product, addend))
+    return total
+
+
 def nearest_fma(a: Doubles, b: Doubles, c: Doubles) -> Doubles:
-    """A third of the work of `exact_fma`, and off by one unit only within 2**-53 of a tie."""
+    """A third of the work of `exact_fma`."""
     product, product_residual = _two_product(a, b)
     total, total_residual = _two_sum(product, c)
     tail = total_residual + product_residual
+    if np.count_nonzero(np.logical_and(tail.view(np.uint64) & _ALL_BUT_TOP_DIGITS == 0, product_residual)):
+        # So short a tail may be a tie that only its own rounding made.
+        tail = round_to_odd(*_two_sum(total_residual, product_residual))
     return np.where(np.abs(tail) > 0, total + tail, total)
 
 
 def exact_fma(a: Doubles, b: Doubles, c: Doubles) -> Inexact:
-    product, product_residual = exact_product(a, b)
+    product, product_residual = _finish(*_two_product(a, b), a, b)
     total, total_residual = exact_sum(product, c)
     tail, tail_residual = exact_sum(total_residual, product_residual)
-    tail = np.where(np.isfinite(total), _round_to_odd(tail, tail_residual), 0.0)
+    tail = np.where(np.isfinite(total), round_to_odd(tail, tail_residual), 0.0)
     value, residual = exact_sum(total, tail)
     # Adding a zero tail would lose the sign of a zero total.
     value = np.where(tail == 0, total, value)
@@ -137,12 +170,14 @@ def exact_fma(a: Doubles, b: Doubles, c: Doubles) -> Inexact:
 
 
 def exact_quotient(a: Doubles, b: Doubles) -> Inexact:
+    (a_fraction, a_exponent), (b_fraction, b_exponent) = np.frexp(a), np.frexp(b)
     quotient = a / b
-    product, residual = exact_product(quotient, b)
-    return _finish(quotient, ((a - product) - residual) * np.sign(b), a, np.where(b == 0, np.nan, b))
+    product, residual = _two_product(np.ldexp(quotient, b_exponent - a_exponent), b_fraction)
+    return _finish(quotient, ((a_fraction - product) - residual) * np.sign(b), a, np.where(b == 0, np.nan, b))
 
 
 def exact_root(a: Doubles) -> Inexact:
     root = np.sqrt(a)
-    square, residual = exact_product(root, root)
-    return _finish(root, (a - square) - residual, a)
+    fraction, exponent = np.frexp(root)
+    square, residual = _two_product(fraction, fraction)
+    return _finish(root, (np.ldexp(a, -2 * exponent) - square) - residual, a)

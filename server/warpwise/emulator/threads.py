@@ -21,7 +21,7 @@ class Lanes:
 
     @cached_property
     def index(self) -> Array:
-        return np.flatnonzero(self.mask)
+        return self.mask.nonzero()[0]
 
     @cached_property
     def warps(self) -> Array:
@@ -64,17 +64,18 @@ class Threads:
         self.per_block = padded_block_size(launch)
         self.width = self.per_block * len(block_numbers)
         self.lane = np.arange(self.width)
-        self.block, self.rank = np.divmod(self.lane, self.per_block)
+        self.block = self.lane // self.per_block
+        self.rank = self.lane - self.block * self.per_block
         self.real = Lanes(self.rank < launch.threads_per_block)
 
     @cached_property
     def ids(self) -> Array:
         """A number for each thread that is unique in the launch."""
-        return np.asarray(self.block_numbers[self.block] * self.per_block + self.rank, np.int32)
+        return np.asarray(self.block_numbers.take(self.block) * self.per_block + self.rank, np.int64)
 
     @cached_property
     def lane_in_warp(self) -> Array:
-        return (self.lane % WARP).astype(np.uint32)
+        return (self.lane & WARP - 1).astype(np.uint32)
 
     def by_warp(self, values: Array) -> Array:
         return np.broadcast_to(values, self.width).reshape(-1, WARP)
@@ -95,7 +96,8 @@ class Threads:
         grid, block = self.launch.grid, self.launch.block
         match name:
             case "%tid":
-                return self.rank // prod(block[:axis]) % block[axis] if block[axis] > 1 else 0
+                in_one_block = np.arange(self.per_block, dtype=np.uint32) // prod(block[:axis]) % block[axis]
+                return np.tile(in_one_block, len(self.block_numbers)) if block[axis] > 1 else 0
             case "%ctaid":
                 coordinates: Array = self.block_numbers // prod(grid[:axis]) % grid[axis]
                 return coordinates[:1] if (coordinates == coordinates[0]).all() else coordinates.take(self.block)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from warpwise.domain.verdict import Fault
 from warpwise.emulator.budget import StepBudget, steps_for
 from warpwise.emulator.checking.barriers import Barriers
 from warpwise.emulator.checking.memory import CheckedMemory, FaultError
+from warpwise.emulator.checking.scheduler import Scheduler
+from warpwise.emulator.flow import Block
 from warpwise.emulator.instruction import Instruction
 from warpwise.emulator.layout import Layout
 from warpwise.emulator.machine import Machine
@@ -91,6 +94,11 @@ def execute(
     return replace(execution, steps=execution.steps * (1 + len(_HOSTILE_FILLERS)))
 
 
+@lru_cache(maxsize=4096)
+def _steps_in(block: Block) -> int:
+    return steps_for(block.instructions)
+
+
 class _Run:
     def __init__(
         self, program: Program, launch: Launch, contents: Mapping[str, Array], limit: float, disturbance: Disturbance
@@ -99,7 +107,6 @@ class _Run:
         self._launch = launch
         self._disturbance = disturbance
         self._budget = StepBudget(limit)
-        self._block_steps: dict[int, int] = {}
         self._thread_runs: Counter[int] = Counter()
         threads = Threads(launch, np.arange(1))
         self.memory = CheckedMemory(
@@ -128,12 +135,10 @@ class _Run:
         self._budget.charge(program, program.blocks[0], _BATCH_STEPS, threads.width)
         self.memory.begin(threads)
         machine = Machine(program, threads, self.memory)
-        barriers = Barriers(machine, self.memory)
+        barriers, scheduler = Barriers(machine, self.memory), Scheduler(machine)
         while machine.pending or barriers.release_or_fault():
-            block = program.blocks[min(machine.pending)]
-            if block.index not in self._block_steps:
-                self._block_steps[block.index] = steps_for(block.instructions)
-            self._budget.charge(program, block, self._block_steps[block.index], threads.width)
+            block = scheduler.next_block()
+            self._budget.charge(program, block, _steps_in(block), threads.width)
             machine.enter(block)
             self._thread_runs[block.index] += machine.lanes.count
             steps.run(block.instructions, machine)

@@ -1,23 +1,28 @@
 """Memory that checks every access."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from warpwise.domain.launch import TYPE_BYTES
 from warpwise.domain.verdict import Fault, FaultKind
 from warpwise.emulator.checking.ordering import Ordering
-from warpwise.emulator.checking.races import AccessKind, RaceTracker
+from warpwise.emulator.checking.races import AccessKind, Changes, RaceTracker
+from warpwise.emulator.checking.storage import Storage, put_rows
 from warpwise.emulator.instruction import Instruction
-from warpwise.emulator.layout import Layout, Region
+from warpwise.emulator.layout import SHARED_SLOT_BITS, SLOT_BITS, Layout
 from warpwise.emulator.machine import Access, Update
 from warpwise.emulator.threads import Lanes, Threads
 from warpwise.emulator.values import UNSIGNED, Array
 
-_WIDEST_ACCESS = 32
-_VERBS: Mapping[AccessKind, str] = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
+_Bounds = tuple[int, int]
+_VERBS: Mapping[AccessKind, str] = {
+    "read": "reads",
+    "write": "writes",
+    "atomic": "atomically updates",
+    "atomic_read": "atomically reads",
+}
 
 
 class FaultError(Exception):
@@ -27,36 +32,7 @@ class FaultError(Exception):
         self.fault = fault
 
 
-class Storage:
-    """A region's bytes: one copy for the grid, one for each block, or one for each thread."""
-
-    def __init__(self, region: Region, copies: int, initial: bytes | None) -> None:
-        self.region = region
-        self.size = region.size_bytes or 0
-        self.stride = -(-max(self.size, 1) // _WIDEST_ACCESS) * _WIDEST_ACCESS
-        self.data = np.zeros(copies * self.stride, np.uint8)
-        self.undefined: Array | None = None
-        """255 for each byte that holds nothing yet."""
-        self.tracker: RaceTracker | None = None
-        self.extent = 0
-        """Just past the highest byte addressed, in bounds or not."""
-        if initial is None:
-            self.undefined = np.full_like(self.data, 255)
-        else:
-            self.data[: len(initial)] = np.frombuffer(initial, np.uint8)
-
-    def name_of(self, offset: int) -> str:
-        name, buffer = self.region.name, self.region.buffer
-        if buffer:
-            return f"`{name}[{offset // TYPE_BYTES[buffer.type] - buffer.offset}]`"
-        return f"byte {offset} of " + {"shared": f"shared `{name}`", "local": name}.get(self.region.space, f"`{name}`")
-
-    def describe_size(self) -> str:
-        buffer = self.region.buffer
-        return f"{buffer.count} elements" if buffer else f"{self.size} bytes"
-
-
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Part:
     """The lanes of an access that fall in one region."""
 
@@ -68,10 +44,6 @@ class _Part:
 
     def place(self, access: Access, position: int) -> str:
         return self.storage.name_of(int(self.index[position]) * access.size_bytes % self.storage.stride)
-
-
-def _rows(data: Array, access: Access) -> Array:
-    return data.view(access.dtype).reshape(-1, access.elements)
 
 
 class CheckedMemory:
@@ -94,20 +66,20 @@ class CheckedMemory:
         for slot, region in layout.regions.items():
             if region.buffer:
                 initial = contents[region.name].tobytes() if region.buffer.fill else None
-                self.storage[slot] = Storage(region, 1, initial)
+                self.storage[slot] = Storage(region, initial)
                 if region.buffer.role != "in":
                     self._track(self.storage[slot])
             elif region.space not in ("shared", "local"):
-                self.storage[slot] = Storage(region, 1, region.initial)
+                self.storage[slot] = Storage(region, region.initial)
 
     def begin(self, threads: Threads) -> None:
         self.threads = threads
         self.ordering.begin(threads)
         for slot, region in self.layout.regions.items():
             if region.space == "local":
-                self.storage[slot] = Storage(region, threads.width, None)
+                self.storage[slot] = Storage(region, None, threads.lane)
             elif region.space == "shared":
-                self.storage[slot] = Storage(region, len(threads.block_numbers), None)
+                self.storage[slot] = Storage(region, None, threads.block)
                 self._track(self.storage[slot])
 
     def load(self, access: Access, lanes: Lanes, addresses: Array) -> Array:
@@ -123,28 +95,25 @@ class CheckedMemory:
         return loaded
 
     def store(self, access: Access, lanes: Lanes, addresses: Array, values: Array | None) -> None:
-        for part in self._resolve(access, lanes, np.broadcast_to(addresses, lanes.count), "write"):
-            storage = part.storage
+        for part in self._resolve(access, lanes, _for_each_lane(addresses, lanes.count), "write"):
             if values is not None:
-                every = np.broadcast_to(values, (lanes.count, access.elements))
+                every = _for_each_lane(values, lanes.count)
                 self._write(access, part, every if part.chosen is None else every[part.chosen])
-            else:
-                self._check_race(access, part, "write")
-            if storage.undefined is not None:
-                _rows(storage.undefined, access)[part.index] = 0 if values is not None else ~access.dtype.type(0)
+                continue
+            self._check_race(access, part, "write")
+            if (undefined := part.storage.rows(access)[1]) is not None:
+                undefined[part.index] = ~access.dtype.type(0)
 
     def update(self, access: Access, lanes: Lanes, addresses: Array, update: Update) -> Array:
         found = np.empty((lanes.count, access.elements), access.dtype)
-        as_bits = replace(access, dtype=UNSIGNED[access.dtype.itemsize])
-        for part in self._resolve(access, lanes, np.broadcast_to(addresses, lanes.count), "atomic"):
+        for part in self._resolve(access, lanes, _for_each_lane(addresses, lanes.count), "atomic"):
             self._check_race(access, part, "atomic")
-            storage = part.storage
-            if storage.undefined is not None:
-                _rows(storage.data, as_bits)[part.index] = self._read(as_bits, part)
-                _rows(storage.undefined, as_bits)[part.index] = 0
+            rows, undefined = part.storage.rows(access)
+            if undefined is not None and np.count_nonzero(undefined.take(part.index, axis=0)):
+                self._define(access, part)
             turns = slice(None, None, -1 if self._reverses_atomics else 1)
             chosen = (np.arange(lanes.count) if part.chosen is None else part.chosen)[turns]
-            found[chosen] = update(_rows(storage.data, access), part.index[turns], chosen)
+            found[chosen] = update(rows, part.index[turns], chosen)
         return found
 
     def undefined(self, instruction: Instruction, kind: FaultKind, lane: int, what: str) -> int:
@@ -175,45 +144,63 @@ class CheckedMemory:
         return Fault(kind, f"{self.threads.describe(self.threads.ids[lane])} {what}", instruction.line)
 
     def _track(self, storage: Storage) -> None:
-        storage.tracker = RaceTracker(self.ordering, len(storage.data), defers_reads=storage.region.space == "shared")
+        storage.tracker = RaceTracker(self.ordering, len(storage.data), defers=storage.region.space == "shared")
 
-    def _resolve(self, access: Access, lanes: Lanes, addresses: Array, kind: AccessKind) -> Iterator[_Part]:
-        for region, chosen, offsets in self.layout.locate(addresses, access.is_shared):
-            numbers = lanes.index if chosen is None else lanes.index[chosen]
-            if region is None or (kind != "read" and region.space in ("const", "param")):
-                pointer = "a null pointer" if 0 <= offsets[0] < 1 << 32 and not access.is_shared else "a stray pointer"
-                self.fault(access.instruction, "out_of_bounds", numbers[0], f"{_VERBS[kind]} through {pointer}")
-                return
-            storage = self.storage[region.slot]
-            self._check_range(access, storage, numbers, offsets, kind)
-            if region.space in ("shared", "local"):
-                offsets = (
-                    offsets + (self.threads.block[numbers] if region.space == "shared" else numbers) * storage.stride
-                )
-            elif kind != "read" and storage.tracker is None:
-                self._track(storage)
-            yield _Part(storage, chosen, numbers, offsets >> access.size_bytes.bit_length() - 1)
+    def _resolve(self, access: Access, lanes: Lanes, addresses: Array, kind: AccessKind) -> list[_Part]:
+        if access.releases:
+            self.fence(lanes)
+        bits = SHARED_SLOT_BITS if access.is_shared else SLOT_BITS
+        lowest, highest = _bounds(addresses)
+        if lowest >> bits == highest >> bits:
+            return [self._part(access, kind, lanes.index, addresses, None, (lowest, highest))]
+        slots = addresses >> bits
+        parts = []
+        for slot in np.unique(slots):
+            chosen = np.flatnonzero(slots == slot)
+            inside = addresses[chosen]
+            parts.append(self._part(access, kind, lanes.index[chosen], inside, chosen, _bounds(inside)))
+        return parts
 
-    def _check_range(self, access: Access, storage: Storage, lanes: Array, offsets: Array, kind: AccessKind) -> None:
-        size = access.size_bytes
-        end = int(offsets.max()) + size
+    def _part(
+        self, access: Access, kind: AccessKind, lanes: Array, addresses: Array, chosen: Array | None, bounds: _Bounds
+    ) -> _Part:
+        bits, size = SHARED_SLOT_BITS if access.is_shared else SLOT_BITS, access.size_bytes
+        lowest, highest = bounds
+        storage = self.storage.get(lowest >> bits)
+        if storage is None or (kind != "read" and storage.region.space in ("const", "param")):
+            pointer = "a null pointer" if 0 <= lowest < 1 << 32 and not access.is_shared else "a stray pointer"
+            what = f"{_VERBS[kind]} through {pointer}"
+            raise FaultError(self._describe(access.instruction, "out_of_bounds", lanes[0], what))
+        base = storage.region.base(bits)
+        offsets = addresses - base
+        end = highest - base + size
         storage.extent = max(storage.extent, end)
-        if end > storage.size or offsets.min() < 0:
-            first = np.flatnonzero((offsets < 0) | (offsets > storage.size - size))[0]
-            outside = offsets[first] if offsets[first] < 0 else max(offsets[first], storage.size)
-            what = f"{_VERBS[kind]} {storage.name_of(outside)}, outside its {storage.describe_size()}"
-            self.fault(access.instruction, "out_of_bounds", lanes[first], what)
-        if np.bitwise_or.reduce(offsets) % size:
+        if lowest < base or end > storage.size:
+            self._out_of_bounds(access, storage, lanes, offsets, kind)
+        if size > 1 and (lowest if lowest == highest else np.bitwise_or.reduce(offsets)) % size:
             first = np.flatnonzero(offsets % size)[0]
             what = f"{_VERBS[kind]} {size} bytes at {storage.name_of(offsets[first])}, which is not aligned to {size}"
             self.fault(access.instruction, "misaligned", lanes[first], what)
+        if storage.starts is not None:
+            offsets = offsets + (storage.starts if len(lanes) == len(storage.starts) else storage.starts.take(lanes))
+        if kind != "read" and storage.tracker is None and storage.region.space != "local":
+            self._track(storage)
+        offsets >>= size.bit_length() - 1
+        return _Part(storage, chosen, lanes, offsets)
+
+    def _out_of_bounds(self, access: Access, storage: Storage, lanes: Array, offsets: Array, kind: AccessKind) -> None:
+        first = np.flatnonzero((offsets < 0) | (offsets > storage.size - access.size_bytes))[0]
+        outside = offsets[first] if offsets[first] < 0 else max(offsets[first], storage.size)
+        what = f"{_VERBS[kind]} {storage.name_of(outside)}, outside its {storage.describe_size()}"
+        self.fault(access.instruction, "out_of_bounds", lanes[first], what)
 
     def _read(self, access: Access, part: _Part) -> Array:
-        values: Array = _rows(part.storage.data, access).take(part.index, axis=0)
-        if part.storage.undefined is None:
+        rows, undefined_rows = part.storage.rows(access)
+        values: Array = rows.take(part.index, axis=0)
+        if undefined_rows is None:
             return values
-        undefined = _rows(part.storage.undefined, access).take(part.index, axis=0)
-        if not undefined.any():
+        undefined = undefined_rows.take(part.index, axis=0)
+        if not np.count_nonzero(undefined):
             return values
         first = int(undefined.any(axis=1).argmax())
         what = f"reads {part.place(access, first)} before anything is written there"
@@ -223,29 +210,40 @@ class CheckedMemory:
         )
         return filled
 
+    def _define(self, access: Access, part: _Part) -> None:
+        """Puts the filler in the undefined bytes that an atomic update is about to read."""
+        as_bits = replace(access, dtype=UNSIGNED[access.dtype.itemsize])
+        rows, undefined = part.storage.rows(as_bits)
+        assert undefined is not None
+        rows[part.index] = self._read(as_bits, part)
+        undefined[part.index] = 0
+
     def _write(self, access: Access, part: _Part, values: Array) -> None:
-        storage = part.storage
-        rows = _rows(storage.data, access)
-        if storage.tracker is None:
-            rows[part.index] = values
+        rows, undefined = part.storage.rows(access)
+
+        def changes(positions: Array) -> Array:
+            index = part.index[positions]
+            differs = rows[index] != values[positions]
+            return np.asarray((differs if undefined is None else differs | (undefined[index] != 0)).any(axis=1))
+
+        self._check_race(access, part, "write", changes)
+        put_rows(rows, part.index, values)
+        if undefined is not None:
+            put_rows(undefined, part.index, np.zeros((1, access.elements), access.dtype))
+        if part.storage.tracker is None or access.is_atomic:
             return
-        changes = rows.take(part.index, axis=0) != values
-        if storage.undefined is not None:
-            changes |= _rows(storage.undefined, access).take(part.index, axis=0) != 0
-        self._check_race(access, part, "write", changes.any(axis=1))
-        rows[part.index] = values
         overwritten = rows.take(part.index, axis=0) != values
-        if overwritten.any() and not access.is_atomic:
+        if np.count_nonzero(overwritten):
             first = int(overwritten.any(axis=1).argmax())
             winner = self.threads.describe(self.threads.ids[part.lanes[part.index == part.index[first]][-1]])
             what = f"and {winner} write different values to {part.place(access, first)} at once"
             self.fault(access.instruction, "race", part.lanes[first], what)
 
-    def _check_race(self, access: Access, part: _Part, kind: AccessKind, changes: Array | None = None) -> None:
+    def _check_race(self, access: Access, part: _Part, kind: AccessKind, changes: Changes | None = None) -> None:
         tracker = part.storage.tracker
         if tracker is not None:
-            index = np.broadcast_to(part.index, part.lanes.shape)
-            counted_as: AccessKind = "atomic" if access.is_atomic else kind
+            index = _for_each_lane(part.index, len(part.lanes))
+            counted_as: AccessKind = kind if not access.is_atomic else "atomic_read" if kind == "read" else "atomic"
             if race := tracker.access(counted_as, access.instruction, part.lanes, index, access.size_bytes, changes):
                 other = f"{self.threads.describe(race.other_thread)} {_VERBS[race.other_kind]} it"
                 where = f" on line {race.other_site.line}" if race.other_site.line else ""
@@ -253,4 +251,13 @@ class CheckedMemory:
                 what = f"{_VERBS[kind]} {place} and {other}{where}, with nothing to order the two"
                 self.fault(access.instruction, "race", part.lanes[race.position], what)
         if access.is_atomic:
-            self.ordering.atomic(part.lanes)
+            self.ordering.atomic(part.lanes, publishes=kind != "read")
+
+
+def _bounds(addresses: Array) -> _Bounds:
+    # On short arrays, `argmin` takes a third of the time that `min` does.
+    return addresses.item(addresses.argmin()), addresses.item(addresses.argmax())
+
+
+def _for_each_lane(values: Array, count: int) -> Array:
+    return values if len(values) == count else values.repeat(count, axis=0)

@@ -59,26 +59,27 @@ class Ordering:
             self._fenced_at = np.full_like(self._published_at, -1)
         self._fenced_at[self.threads.block_numbers[self.threads.block[lanes.index]]] = self.now
 
-    def atomic(self, lane_numbers: Array) -> None:
+    def atomic(self, lane_numbers: Array, publishes: bool) -> None:
         """A fence and then an atomic publish a block's writes to whichever block runs an atomic later."""
         if self._fenced_at is not None:
             blocks = self.threads.block[lane_numbers]
-            numbers = self.threads.block_numbers[blocks]
-            self._published_at[numbers] = self._fenced_at[numbers]
             self._acquired_at[blocks] = self.now
+            if publishes:
+                numbers = self.threads.block_numbers[blocks]
+                self._published_at[numbers] = self._fenced_at[numbers]
 
-    def sees(self, lane_numbers: Array, other_ids: Array, times: Array) -> Array:
+    def sees(self, lane_numbers: Array, other_ids: Array, times: Array, was_atomic: bool) -> Array:
         """Whether each lane comes after what the thread `other_ids` did at `times`."""
-        own_ids = self.threads.ids[lane_numbers]
-        other_block, other_rank = np.divmod(other_ids, self.threads.per_block)
-        in_block = other_block == own_ids // self.threads.per_block
-        ordered: Array = (other_ids == own_ids) | in_block & (
-            times <= self._warp_has_seen[lane_numbers // WARP, other_rank // WARP]
-        )
+        own_ids, per_block = self.threads.ids.take(lane_numbers), self.threads.per_block
+        other_block = other_ids // per_block
+        other_warp = (other_ids - other_block * per_block) // WARP
+        seen_until = self._warp_has_seen.take(lane_numbers // WARP * _MAX_WARPS + other_warp)
+        ordered: Array = (other_ids == own_ids) | (other_block == own_ids // per_block) & (times <= seen_until)
         if self._lane_has_seen is not None:
             in_warp = other_ids // WARP == own_ids // WARP
             ordered |= in_warp & (times <= self._lane_has_seen[lane_numbers, other_ids % WARP])
         if self._fenced_at is not None:
-            published = self._published_at[other_block]
-            ordered |= (times <= published) & (published < self._acquired_at[self.threads.block[lane_numbers]])
+            # The atomic that publishes comes after the fence, and is seen along with what it publishes.
+            is_published = was_atomic or times <= self._published_at[other_block]
+            ordered |= is_published & (times <= self._acquired_at[self.threads.block[lane_numbers]])
         return ordered

@@ -41,11 +41,11 @@ def atomic(op: Operation) -> Step:
     def step(machine: Machine) -> None:
         lanes = machine.lanes
 
-        def update(rows: Array, index: Array, chosen: Array) -> Array:
+        def update(rows: Array, index: Array, chosen: Array | None) -> Array:
             found = []
             for cells, readers in zip(rows.T, zip(*sources, strict=True), strict=True):
                 operands = [np.broadcast_to(lanes.pick(read(machine)), lanes.count) for read in readers]
-                found.append(in_turn(cells, index, *(item[chosen] for item in operands)))
+                found.append(in_turn(cells, index, *(item if chosen is None else item[chosen] for item in operands)))
             return columns(found)
 
         found = machine.environment.update(access, lanes, addresses(machine), update)

@@ -16,6 +16,8 @@ def _plain(function: Compute) -> Semantics:
 def _shift(op: Operation) -> Step:
     # NumPy, like PTX, shifts everything out when the amount is the width or more.
     shift = np.left_shift if op.opcode == "shl" else np.right_shift
+    if isinstance(constant := op.operands[2], int) and 0 <= constant < op.bits:
+        return op.apply(shift)
     return op.apply(lambda a, amount: shift(a, np.minimum(amount, op.bits).astype(a.dtype)), op.type, "u32")
 
 
@@ -86,6 +88,36 @@ def _permute(a: Array, b: Array, selectors: Array) -> Array:
     return join_bits(picked)
 
 
+def _bit_mask(op: Operation) -> Step:
+    wraps = op.required(("wrap", "clamp")) == "wrap"
+
+    def compute(position: Array, length: Array) -> Array:
+        position, length = (position & 31, length & 31) if wraps else (position, length)
+        return np.asarray(_field_mask(length, length) << position)
+
+    return op.apply(compute)
+
+
+def _extend(op: Operation) -> Step:
+    wraps = op.required(("wrap", "clamp")) == "wrap"
+    start = np.zeros(1, np.uint32)
+    return op.apply(lambda a, bits: _extract(a, start, bits & 31 if wraps else np.minimum(bits, 32)), op.type, "u32")
+
+
+def _find_nth_set(mask: Array, base: Array, offset: Array) -> Array:
+    """The position of the `offset`-th set bit, counting up from `base`, or down for a negative offset."""
+    positions = np.arange(32, dtype=np.uint32)
+    base, offset = base[:, None], offset[:, None]
+    is_set = mask[:, None] >> positions & 1 == 1
+    up, down = is_set & (positions >= base), is_set & (positions <= base)
+    found = (
+        up & (up.cumsum(axis=1) == offset)
+        | down & (down[:, ::-1].cumsum(axis=1)[:, ::-1] == -offset)
+        | up & down & (offset == 0)
+    )
+    return np.where(found.any(axis=1), found.argmax(axis=1), -1).astype(np.uint32)
+
+
 def _lookup_logic(a: Array, b: Array, c: Array, table: Array) -> Array:
     result = np.zeros(1, np.uint32)
     for row in range(8):
@@ -111,4 +143,7 @@ BITWISE_SEMANTICS: Mapping[str, Semantics] = {
     "bfe": lambda op: op.apply(_extract, op.type, "u32", "u32"),
     "bfi": lambda op: op.apply(_insert, op.type, op.type, "u32", "u32"),
     "prmt": _plain(_permute),
+    "bmsk": _bit_mask,
+    "szext": _extend,
+    "fns": lambda op: op.apply(_find_nth_set, "u32", "u32", "s32"),
 }

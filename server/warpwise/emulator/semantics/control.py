@@ -4,10 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from warpwise.domain.errors import UnsupportedError
+from warpwise.emulator.flatten import DEEP_CALL, INDIRECT_CALL
 from warpwise.emulator.machine import Arrival, Machine, Step
 from warpwise.emulator.semantics.operation import Compute, Operation, Semantics
 from warpwise.emulator.semantics.transfers import ORDERS, SCOPES
-from warpwise.emulator.threads import WARP
+from warpwise.emulator.semantics.warps import refuse_split_warps
+from warpwise.emulator.threads import WARP, ballot
 
 _BARRIER_REDUCTIONS: Mapping[str, Compute] = {
     "popc": lambda true, _all: true.astype(np.uint32),
@@ -47,9 +50,15 @@ def _barrier_reduction(op: Operation) -> Step:
 def _warp_barrier(op: Operation) -> Step:
     op.required(("sync",))
     named = op.reader(op.operands[0], "b32")
-    return lambda machine: machine.environment.synchronize_warps(
-        machine.lanes, named(machine) & machine.lanes.warps.repeat(WARP)
-    )
+
+    def step(machine: Machine) -> None:
+        refuse_split_warps(op, machine, named(machine))
+        # A lane that has ended counts as arrived.
+        elsewhere = machine.elsewhere()
+        arrived = machine.threads.real.warps if elsewhere is None else ballot(machine.threads.real.mask & ~elsewhere)
+        machine.environment.synchronize_warps(machine.lanes, named(machine) & arrived.repeat(WARP))
+
+    return step
 
 
 def _fence(op: Operation) -> Step:
@@ -59,8 +68,12 @@ def _fence(op: Operation) -> Step:
 
 
 def _call(op: Operation) -> Step:
-    if op.required(("vprintf", "__assertfail")) == "__assertfail":
+    callee = op.required(op.unread)
+    if callee == "__assertfail":
         return _abort(op, "fails an assertion")
+    if callee != "vprintf":
+        what = {INDIRECT_CALL: "through a pointer", DEEP_CALL: "nested this deep"}.get(callee, f"to `{callee}`")
+        raise UnsupportedError(f"the emulator does not run a `call` {what}", op.program.path, op.instruction.line)
     read_format = op.reader(op.operands[0], "s64")
     return lambda machine: machine.environment.printed(machine.lanes, int(machine.lanes.pick(read_format(machine))[0]))
 

@@ -1,6 +1,7 @@
 """Floating-point arithmetic in every width, packed pairs included."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -37,7 +38,10 @@ def _on_numbers(op: Operation, function: Compute) -> Step:
     element = op.type.removesuffix("x2")
     flushes, clamp = op.has("ftz"), result_clamp(op)
     if op.type in ("f32", "f64") and not flushes and clamp is None:
-        return op.apply(lambda *operands: function(*operands).astype(op.dtype, copy=False))
+        dtype = op.dtype
+        if isinstance(function, np.ufunc):
+            return op.apply(function)
+        return op.apply(lambda *operands: function(*operands).astype(dtype, copy=False))
 
     def on_element(*numbers: Array) -> Array:
         if flushes:
@@ -54,19 +58,25 @@ def _on_numbers(op: Operation, function: Compute) -> Step:
     return op.apply(compute)
 
 
-def _rounded(nearest: Compute, exact: Callable[..., Inexact]) -> Semantics:
-    """An IEEE operation: `nearest` is NumPy's, and `exact` serves the other rounding modes."""
+def _rounded(nearest: Compute, exact: Callable[..., Inexact], negators: tuple[int, ...] = ()) -> Semantics:
+    """An IEEE operation: `nearest` is NumPy's, and `exact` serves the other rounding modes.
+
+    For a sum, `negators` are the factors of the operands that negate the result.
+    """
 
     def build(op: Operation) -> Step:
         mode = op.option((*ROUNDING_MODES, "approx", "full"))
         element = op.type.removesuffix("x2")
+
+        def directed(direction: str, *numbers: Array) -> Array:
+            value, residual = exact(*(number.astype(np.float64) for number in numbers))
+            return round_to(value, element, direction, residual)
+
+        if mode == "rm" and negators:
+            # The mirror image of rounding up, which also makes a sum that cancels −0.
+            return _on_numbers(op, lambda *numbers: -directed("rp", *map(np.multiply, numbers, negators)))
         if mode in ("rz", "rm", "rp"):
-
-            def directed(*numbers: Array) -> Array:
-                value, residual = exact(*(number.astype(np.float64) for number in numbers))
-                return round_to(value, element, mode, residual)
-
-            return _on_numbers(op, directed)
+            return _on_numbers(op, partial(directed, mode))
         if element in ("f16", "bf16"):
             return _on_numbers(op, lambda *numbers: nearest(*(number.astype(np.float64) for number in numbers)))
         return _on_numbers(op, nearest)
@@ -75,13 +85,12 @@ def _rounded(nearest: Compute, exact: Callable[..., Inexact]) -> Semantics:
 
 
 def _fused(op: Operation) -> Step:
-    def in_doubles(a: Array, b: Array, c: Array) -> Array:
-        # The product is exact. Rounding the sum twice goes wrong, by one unit, about once in 2**29.
-        total: Array = np.multiply(a, b, dtype=np.float64) + c
-        return total
+    nearest = {"f64": rounding.nearest_fma, "f32": rounding.single_fma}.get(op.type, _fused_halves)
+    return _rounded(nearest, rounding.exact_fma, (-1, 1, -1))(op)
 
-    nearest = rounding.nearest_fma if op.type == "f64" else in_doubles
-    return _rounded(nearest, rounding.exact_fma)(op)
+
+def _fused_halves(a: Array, b: Array, c: Array) -> Array:
+    return rounding.round_to_odd(*rounding.exact_sum(a * b, c))
 
 
 def _approximate(function: Compute) -> Semantics:
@@ -125,8 +134,8 @@ def _test_property(op: Operation) -> Step:
 
 
 FLOAT_SEMANTICS: Mapping[str, Semantics] = {
-    "add": _rounded(np.add, rounding.exact_sum),
-    "sub": _rounded(np.subtract, lambda a, b: rounding.exact_sum(a, -b)),
+    "add": _rounded(np.add, rounding.exact_sum, (-1, -1)),
+    "sub": _rounded(np.subtract, lambda a, b: rounding.exact_sum(a, -b), (-1, -1)),
     "mul": _rounded(np.multiply, rounding.exact_product),
     "div": _rounded(np.divide, rounding.exact_quotient),
     "rcp": _rounded(np.reciprocal, lambda a: rounding.exact_quotient(np.ones(1), a)),

@@ -78,10 +78,11 @@ def _product_24(a: Array, b: Array, shift: int) -> Array:
 def _multiply(op: Operation) -> Step:
     part = op.required(("lo", "hi", "wide"))
     result_type = f"{op.type[0]}{2 * op.bits}" if part == "wide" else op.type
+    result_dtype = PTX_DTYPES[result_type]
     products: dict[str, Compute] = {
         "lo": np.multiply,
         "hi": _high_product,
-        "wide": lambda a, b: np.multiply(a, b, dtype=PTX_DTYPES[result_type]),
+        "wide": lambda a, b: a.astype(result_dtype) * b.astype(result_dtype),
     }
     if op.opcode.endswith("24"):
         products = {"lo": lambda a, b: _product_24(a, b, 0), "hi": lambda a, b: _product_24(a, b, 16)}
@@ -96,14 +97,14 @@ def _multiply(op: Operation) -> Step:
 def _quotient(a: Array, b: Array) -> Array:
     """Truncated, as in C. The hardware gives all ones for a zero divisor."""
     quotient: Array = a // b
-    if a.dtype.kind == "i" and (a | b).min() < 0:
+    if a.dtype.kind == "i" and np.count_nonzero((a | b) < 0):
         quotient = quotient + ((quotient * b != a) & ((a < 0) != (b < 0)))
-    return quotient if b.all() else np.where(b == 0, ~np.zeros(1, a.dtype), quotient)
+    return quotient if np.count_nonzero(b) == b.size else np.where(b == 0, ~np.zeros(1, a.dtype), quotient)
 
 
 def _remainder(a: Array, b: Array) -> Array:
     remainder: Array = a - _quotient(a, b) * b
-    return remainder if b.all() else np.where(b == 0, ~np.zeros(1, a.dtype), remainder)
+    return remainder if np.count_nonzero(b) == b.size else np.where(b == 0, ~np.zeros(1, a.dtype), remainder)
 
 
 def _extreme(op: Operation) -> Step:

@@ -14,7 +14,7 @@ from warpwise.emulator.semantics.warps import present_members
 from warpwise.emulator.threads import WARP
 from warpwise.emulator.values import PTX_DTYPES, UNSIGNED, Array, bits_of, decode, encode
 
-_ALL_LANES = 0xFFFFFFFF
+ALL_LANES = 0xFFFFFFFF
 _WIDEST_ACCESS = 16
 _TF32_BITS = 0xFFFFE000
 
@@ -25,7 +25,7 @@ def warp_matrix(op: Operation) -> Step:
     shape = op.required(modifier for modifier in op.unread if re.fullmatch(r"m\d+n\d+k\d+", modifier))
     m, n, k = map(int, re.findall(r"\d+", shape))
     shapes = {"a": (m, k), "b": (k, n), "c": (m, n), "d": (m, n)}
-    check_warp = present_members(op, _ALL_LANES)
+    check_warp = present_members(op, ALL_LANES)
     step = _multiply(op, shapes) if action == "mma" else _transfer(op, shapes[op.required(shapes)], action == "load")
 
     def whole_warp(machine: Machine) -> None:
@@ -109,14 +109,14 @@ def _multiply(op: Operation, shapes: dict[str, tuple[int, int]]) -> Step:
     write = _fragment_writer(op, op.items(0))
 
     def step(machine: Machine) -> None:
-        a, b, c = (_as_doubles(read(machine), ptx_type) for read, ptx_type in readers)
+        a, b, c = (as_doubles(read(machine), ptx_type) for read, ptx_type in readers)
         total = a @ b + c
         write(machine, encode(total.astype(np.int64) if result_type == "s32" else total, result_type))
 
     return step
 
 
-def _as_doubles(stored: Array, ptx_type: str) -> Array:
+def as_doubles(stored: Array, ptx_type: str) -> Array:
     if ptx_type == "tf32":
         stored = (bits_of(stored) & _TF32_BITS).view(np.float32)
     return decode(stored, ptx_type).astype(np.float64)

@@ -1,6 +1,7 @@
 """What an entry of the instruction table is given to build its step from."""
 
 from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -70,18 +71,22 @@ class Operation:
 
     def reader(self, operand: Operand, ptx_type: str) -> Reader:
         dtype = PTX_DTYPES[ptx_type]
+        size = dtype.itemsize
         match operand:
             case str(register):
 
                 def read(machine: Machine) -> Array:
                     values = machine.registers[register]
-                    return values if values.dtype is dtype else reinterpret(values, dtype)
+                    if values.dtype is dtype:
+                        return values
+                    return values.view(dtype) if values.itemsize == size else reinterpret(values, dtype)
 
                 return read
             case Negated(register):
                 return lambda machine: ~machine.registers[register]
             case Symbol(name, offset):
-                return lambda machine: _constant(self._address_of(machine, name) + offset, ptx_type)
+                as_array = cache(partial(_constant, ptx_type=ptx_type))
+                return lambda machine: as_array(self._address_of(machine, name) + offset)
             case int() | float() | FloatBits():
                 constant = _constant(operand, ptx_type)
                 return lambda _: constant
@@ -90,10 +95,11 @@ class Operation:
     def address_reader(self, operand: Operand, is_shared: bool) -> Reader:
         if not isinstance(operand, Address):
             raise self.unsupported()
-        base, offset = self.reader(operand.base, "s32" if is_shared else "s64"), operand.offset
-        if is_shared:
-            return lambda machine: (machine.lanes.pick(base(machine)) + offset).view(np.uint32).astype(np.int64)
-        return lambda machine: machine.lanes.pick(base(machine)) + offset
+        base = self.reader(operand.base, "u32" if is_shared else "s64")
+        if not operand.offset and not is_shared:
+            return lambda machine: machine.lanes.pick(base(machine))
+        offset = _constant(operand.offset, "u32" if is_shared else "s64").reshape(())
+        return lambda machine: (machine.lanes.pick(base(machine)) + offset).astype(np.int64, copy=False)
 
     def writer(self, operand: Operand) -> Writer:
         """A value narrower than its register is extended, by its sign if it has one."""
@@ -121,7 +127,14 @@ class Operation:
         write = self.writer(self.operands[0])
         if len(readers) == 2:
             first, second = readers
+            if isinstance(compute, np.ufunc) and isinstance(sources[1], int | FloatBits):
+                # NumPy has a shorter path for a scalar than for an array of one.
+                scalar = _constant(sources[1], padded[1]).reshape(())
+                return lambda machine: write(machine, compute(first(machine), scalar))
             return lambda machine: write(machine, compute(first(machine), second(machine)))
+        if len(readers) == 3:
+            first, second, third = readers
+            return lambda machine: write(machine, compute(first(machine), second(machine), third(machine)))
         return lambda machine: write(machine, compute(*[read(machine) for read in readers]))
 
     def _address_of(self, machine: Machine, name: str) -> int:

@@ -13,6 +13,7 @@ from warpwise.emulator.semantics.bitwise import BITWISE_SEMANTICS
 from warpwise.emulator.semantics.control import CONTROL_SEMANTICS
 from warpwise.emulator.semantics.conversions import convert
 from warpwise.emulator.semantics.floats import FLOAT_SEMANTICS, ROUNDING_MODES
+from warpwise.emulator.semantics.fragments import load_matrices, multiply_fragments
 from warpwise.emulator.semantics.integers import INTEGER_SEMANTICS
 from warpwise.emulator.semantics.matrices import warp_matrix
 from warpwise.emulator.semantics.operation import Operation, Semantics
@@ -31,6 +32,8 @@ _ANY_TYPE: Mapping[str, Semantics] = {
     "atom": atomic,
     "red": atomic,
     "wmma": warp_matrix,
+    "mma": multiply_fragments,
+    "ldmatrix": load_matrices,
 }
 
 
@@ -40,7 +43,11 @@ def build_step(instruction: Instruction, program: Program) -> Step:
     semantics = _ANY_TYPE.get(op.opcode) or arithmetic.get(op.opcode)
     if semantics is None:
         raise op.unsupported()
-    step = semantics(op)
+    try:
+        step = semantics(op)
+    except (LookupError, ValueError) as error:
+        # A form with other types or operands than the ones that we know.
+        raise op.unsupported() from error
     if op.unread:
         raise op.unsupported()
     return step
@@ -76,7 +83,7 @@ def _with_rounding(instruction: Instruction, mode: str) -> Instruction:
     types = [modifier for modifier in modifiers if is_float(modifier)]
     if mode == "rn" or not types or types[0] not in ("f32", "f64"):
         return instruction
-    if "rn" in modifiers and instruction.opcode != "wmma":
+    if "rn" in modifiers and instruction.opcode not in ("wmma", "mma"):
         return replace(instruction, modifiers=tuple(mode if item == "rn" else item for item in modifiers))
     if instruction.opcode in ("add", "sub", "mul") and set(modifiers).isdisjoint(ROUNDING_MODES):
         return replace(instruction, modifiers=(mode, *modifiers))

@@ -20,12 +20,14 @@ def describe_access(op: Operation, dtype: DType, is_atomic: bool = False) -> Acc
     space = op.option(_SPACES) or "generic"
     elements = int((op.option(("v2", "v4", "v8")) or "v1")[1:])
     # A volatile global is how threads signal each other. A volatile shared one relies on lockstep, which is a race.
-    is_ordered = op.option(ORDERS) is not None or (space == "global" and op.has("volatile"))
+    order = op.option(ORDERS)
+    is_ordered = order is not None or (space == "global" and op.has("volatile"))
+    releases = order in ("release", "acq_rel")
     op.option(SCOPES)
     while op.option(_CACHE_HINTS):
         pass
     op.ignore("L1::", "L2::")
-    return Access(op.instruction, space.startswith("shared"), dtype, elements, is_atomic or is_ordered)
+    return Access(op.instruction, space.startswith("shared"), dtype, elements, is_atomic or is_ordered, releases)
 
 
 def columns(arrays: list[Array]) -> Array:

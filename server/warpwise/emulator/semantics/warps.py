@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from warpwise.domain.errors import UnsupportedError
 from warpwise.emulator.instruction import Operand
 from warpwise.emulator.machine import Machine, Step
 from warpwise.emulator.semantics.operation import Compute, Operation, Reader, Semantics
@@ -20,6 +21,16 @@ _REDUCERS: Mapping[str, np.ufunc] = {
 }
 
 
+def refuse_split_warps(op: Operation, machine: Machine, named: Array) -> None:
+    """CUDA lets the named lanes run a like instruction in another branch. Ours meet only at one instruction."""
+    program, name = machine.program, op.instruction.name
+    for index, lanes in machine.pending.items():
+        if machine.lanes.where(named & lanes.warps.repeat(WARP) != 0) and any(
+            other.name == name for other in program.in_other_branch(program.blocks[index], machine.block)
+        ):
+            raise UnsupportedError(f"the emulator does not run a `{name}` whose lanes are in two branches")
+
+
 def present_members(op: Operation, mask_operand: Operand) -> Reader:
     """For each lane, the lanes that its member mask names and that are here. One that is elsewhere is a fault."""
     op.has("sync")
@@ -27,8 +38,9 @@ def present_members(op: Operation, mask_operand: Operand) -> Reader:
 
     def members(machine: Machine) -> Array:
         named, lanes = read(machine), machine.lanes
-        elsewhere = machine.elsewhere()
+        elsewhere = machine.absent()
         if elsewhere is not None and (absent := lanes.where(named & ballot(elsewhere).repeat(WARP) != 0)):
+            refuse_split_warps(op, machine, named)
             what = f"names lanes in its `{op.opcode}` mask that do not take part"
             machine.environment.fault(op.instruction, "absent_lane", absent.index[0], what)
         if unnamed := lanes.where(named >> machine.threads.lane_in_warp & 1 == 0):
