@@ -52,7 +52,7 @@ def score(launches, device):
 
 
 def main():
-    ids = [f"{family}/{step['file']}@4" for family in FAMILIES for step in manifest(family)["steps"]]
+    ids = [f"{family}/{manifest(family)['steps'][at]['file']}@4" for family in FAMILIES for at in (0, -1)]
     launches = [each for each in map(measured_launch, ids) if each.time_us >= SHORT_US]
     with tempfile.TemporaryDirectory() as home:
         os.environ["WARPWISE_HOME"] = home

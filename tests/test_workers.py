@@ -1,3 +1,4 @@
+import asyncio
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from tests.corpus import ROOT
 from warpwise.domain.errors import CompileError, WorkerError
 from warpwise.domain.launch import Buffer, Fill, Launch
+from warpwise.workers.background import BackgroundWorker
 from warpwise.workers.worker import Worker
 
 
@@ -73,9 +75,23 @@ def test_another_thread_can_stop_a_call(worker):
         worker.call(time.sleep, 60)
 
 
+def test_an_idle_background_worker_is_stopped_and_starts_again():
+    async def scenario():
+        worker = BackgroundWorker("test", idle_s=0.1)
+        first = await worker.call(os.getpid, limit_s=60)
+        async with asyncio.timeout(60):
+            while psutil.pid_exists(first):
+                await asyncio.sleep(0.05)
+        assert await worker.call(os.getpid, limit_s=60) != first
+        worker.stop()
+
+    asyncio.run(scenario())
+
+
 def test_a_busy_child_ends_with_its_parent():
     script = (
-        "import os, time; from warpwise.workers.worker import Worker; worker = Worker('test');"
+        "import os, time; from warpwise.workers.background import BackgroundWorker
+from warpwise.workers.worker import Worker; worker = Worker('test');"
         "print(worker.call(os.getpid), flush=True); worker.call(time.sleep, 60)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:

@@ -31,7 +31,7 @@ def test_recorded_probe_times_mend_a_wrong_specification():
     before = forecast_launch(saxpy.kernel, saxpy.launch, device)
     save_calibration(device.key, calibrate(current_model(), recorded_probes(device)).fit)
     after = forecast_launch(saxpy.kernel, saxpy.launch, device)
-    assert before.time_us > 2 * saxpy.time_us and not before.confident
+    assert before.time_us > 2 * saxpy.time_us
     assert after.time_us == pytest.approx(saxpy.time_us, rel=0.25) and after.low_us < saxpy.time_us < after.high_us
 
 

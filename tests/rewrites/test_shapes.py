@@ -47,7 +47,8 @@ def test_named_extents_stay_on_their_axes():
 
 
 def test_a_narrow_swap_is_also_offered_wide():
-    narrow, wide = proposals("coalesce_access", host(SHAPE + LAUNCH))
+    narrow, wide, *unconditional = proposals("coalesce_access", host(SHAPE + LAUNCH))
+    assert [each.assumes for each in unconditional] == [(), ()]
     assert "dim3 block(8, 32);" in narrow.text and "dim3 block(32, 8);" in wide.text
     assert "grid((cols + block.x - 1) / block.x, (rows + block.y - 1) / block.y)" in wide.text
     assert wide.assumes[0].startswith(f"rows is at most {65535 * 8},")
@@ -57,6 +58,7 @@ def test_a_grid_too_long_for_y_stays_where_it_is():
     text = "// warpwise: rows=4000000 cols=8\n" + host(SHAPE + LAUNCH)
     rewrite = next(TECHNIQUES["coalesce_access"].propose(subject_of(text)))
     assert "r = blockIdx.x * blockDim.y + threadIdx.y" in rewrite.text and rewrite.assumes == ()
+    assert "    // The threads' x and y are swapped within each block" in rewrite.text
     assert_equivalent(text, rewrite.text)
 
 

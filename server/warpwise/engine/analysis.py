@@ -1,5 +1,6 @@
 """Forecasts for a kernel's launches, with what has been measured of them."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import lru_cache
 
@@ -33,15 +34,17 @@ def warm_up(device: Device) -> None:
 
 
 def analyse(request: Request, position: int, every_size: bool) -> KernelReport:
-    workloads = workloads_at(request, position)
+    points = points_of(workloads_at(request, position), every_size)
     with Store() as store:
-        launches = tuple(_report(point, request, store) for point in points_of(workloads, every_size))
+        return KernelReport(tuple(_report(point, request, store) for point in points), techniques_doc().as_uri())
+
+
+def find_fixes(request: Request, position: int, techniques: Collection[str]) -> dict[str, str]:
+    """The title of each of these techniques that has a mechanical rewrite for the kernel."""
+    workloads = workloads_at(request, position)
     subject = Subject(workloads[0].source, workloads[0].kernel, workloads)
-    suggested = {finding.technique for launch in launches for finding in launch.forecast.findings}
-    is_editable = subject.kernel.path == request.path and not every_size
-    techniques = [TECHNIQUES[name] for name in TECHNIQUES if name in suggested and is_editable]
-    fixes = {each.name: each.title for each in techniques if next(each.propose(subject), None)}
-    return KernelReport(launches, fixes, techniques_doc().as_uri())
+    known = [each for name, each in TECHNIQUES.items() if name in techniques]
+    return {each.name: each.title for each in known if next(each.propose(subject), None)}
 
 
 def forecast_point(point: Point, device: Device, store: Store, revision: int = 0) -> Forecast:

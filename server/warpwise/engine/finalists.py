@@ -19,6 +19,8 @@ from warpwise.search.shortlist import measuring_order
 SURE_GAIN = 1.1
 _MEASURED_GAIN = 1.03
 _AS_GOOD = 1.05
+# What a rewrite may lose to one that assumes more. Forecasts of such near twins cannot be told apart more finely.
+_WORTH_NO_CONDITIONS = 1.25
 _SLOWER = 0.95
 _LAUNCH_NOISE_US = 0.5
 _MOST_VERIFIED = 6
@@ -106,7 +108,7 @@ class Finalists:
 
     def _offer(self, found: Found[Variant], speedup: Ratio, evidence: Literal["measured", "forecast"]) -> Offer:
         variant, verdict = found.state, self._problem.verdict(found.state)
-        conditions = [f"it assumes that {each}" for each in dict.fromkeys((*variant.assumes, *verdict.assumes))]
+        conditions = [f"it assumes that {each}" for each in variant.assumes]
         if variant.changes_launch and (others := files_that_may_launch(self._problem.original.subject)):
             conditions.append(f"it changes the launch shape, and launches in {others} are not changed with it")
         return Offer(
@@ -123,10 +125,13 @@ class Finalists:
 
 def _may_displace(found: Found[Variant], offer: Offer) -> bool:
     """One that is as good and asks less of the user."""
-    return len(found.state.assumes) < len(offer.conditions) and found.speedup * _AS_GOOD >= offer.speedup.value
+    return (
+        len(found.state.assumes) < len(offer.conditions) and found.speedup * _WORTH_NO_CONDITIONS >= offer.speedup.value
+    )
 
 
 def _best(offers: Sequence[Offer]) -> Offer | None:
-    fastest = max((offer.speedup.value for offer in offers), default=0)
-    as_good = [offer for offer in offers if offer.speedup.value * _AS_GOOD >= fastest]
-    return min(as_good, key=lambda offer: (len(offer.conditions), len(offer.steps)), default=None)
+    def merit(offer: Offer) -> float:
+        return offer.speedup.value / (_WORTH_NO_CONDITIONS ** len(offer.conditions) * _AS_GOOD ** len(offer.steps))
+
+    return max(offers, key=merit, default=None)

@@ -40,6 +40,12 @@ def analyse(request: Request, position: int, every_size: bool) -> KernelReport:
     return analysis.analyse(request, position, every_size)
 
 
+def find_fixes(request: Request, position: int, techniques: list[str]) -> dict[str, str]:
+    from warpwise.engine import analysis
+
+    return analysis.find_fixes(request, position, techniques)
+
+
 def find_faults(request: Request, position: int) -> tuple[Fault, ...]:
     from warpwise.engine import checks
 

@@ -59,8 +59,9 @@ class KernelProblem:
 
     def evaluate(self, state: Variant) -> float | Failure:
         """A model's rewrite is verified at once. A mechanical one waits until it is a finalist."""
+        _, by_model = state.history[-1]
         try:
-            if state.is_model_written and (verdict := self.verdict(state)).outcome != "equivalent":
+            if by_model and (verdict := self.verdict(state)).outcome != "equivalent":
                 return Failure(verdict.reason)
             return self.screened_speedup(state).value
         except WarpwiseError as error:
@@ -97,7 +98,5 @@ class KernelProblem:
             return Failure(str(error))
         if any(new.compiled.needs_relaxed_constexpr > old.compiled.needs_relaxed_constexpr for old, new in pairs):
             return Failure("nvcc compiles it only with --expt-relaxed-constexpr")
-        assumes = tuple(dict.fromkeys((*parent.assumes, *rewrite.assumes)))
-        changes_launch = parent.changes_launch or rewrite.changes_launch
-        variant = Variant(Subject(source, kernel, workloads), pairs, assumes, changes_launch, by_model)
+        variant = Variant(Subject(source, kernel, workloads), pairs, (*parent.history, (rewrite, by_model)))
         return Candidate(variant.key, variant, rewrite.summary)

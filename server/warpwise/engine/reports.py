@@ -69,8 +69,6 @@ class LaunchReport:
 @dataclass(frozen=True)
 class KernelReport:
     launches: tuple[LaunchReport, ...]
-    fixes: Mapping[str, str]
-    """The title of each mechanical rewrite that applies and answers one of the findings, by technique."""
     techniques_uri: str
     """Of the page that has a heading for each technique."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from warpwise.domain.errors import WarpwiseError
@@ -29,6 +30,7 @@ class Snapshot:
     outline: Outline | None = None
     reports: dict[int, KernelReport | WarpwiseError] = field(default_factory=dict)
     faults: dict[int, tuple[Fault, ...]] = field(default_factory=dict)
+    fixes: dict[int, dict[str, str]] = field(default_factory=dict)
 
     @property
     def kernels(self) -> list[KernelOutline]:
@@ -69,6 +71,18 @@ class Documents:
     async def when_changed(self, snapshot: Snapshot) -> None:
         while (current := self.snapshots.get(snapshot.uri)) and current.version == snapshot.version:
             await self._news.wait()
+
+    async def fixes_for(self, snapshot: Snapshot, kernel: KernelOutline) -> dict[str, str]:
+        """Worked out when first asked for, so that no hint waits for them."""
+        report = snapshot.reports[kernel.position]
+        if kernel.position not in snapshot.fixes and isinstance(report, KernelReport):
+            techniques = [finding.technique for launch in report.launches for finding in launch.forecast.findings]
+            arguments = (snapshot.request, kernel.position, techniques)
+            with suppress(WarpwiseError):
+                snapshot.fixes[kernel.position] = await self._analyser.call(
+                    jobs.find_fixes, *arguments, limit_s=_ANALYSIS_LIMIT_S
+                )
+        return snapshot.fixes.get(kernel.position, {})
 
     def _announce(self) -> None:
         self._news.set()

@@ -103,7 +103,7 @@ def _show_reports(server: LanguageServer, session: Session) -> None:
             params.text_document.uri, lambda each: views.touches(each, params.range)
         )
         wanted = tuple(f"{getattr(kind, 'value', kind)}." for kind in params.context.only or ())
-        actions = views.code_actions(snapshot, params.range) if snapshot else ()
+        actions = await views.code_actions(session.documents, snapshot, params.range) if snapshot else []
         return [each for each in actions if not wanted or f"{getattr(each.kind, 'value', '')}.".startswith(wanted)]
 
 

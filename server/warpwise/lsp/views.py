@@ -9,7 +9,7 @@ from warpwise.domain.errors import WarpwiseError
 from warpwise.engine import wording
 from warpwise.engine.reports import KernelOutline, KernelReport, LaunchReport
 from warpwise.lsp.diagnostics import finding_diagnostics, reason
-from warpwise.lsp.documents import Snapshot
+from warpwise.lsp.documents import Documents, Snapshot
 
 OPTIMIZE, BENCHMARK, EXPLAIN = "warpwise.optimize", "warpwise.benchmark", "warpwise.explain"
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>&|~$]")
@@ -56,25 +56,21 @@ def code_lenses(snapshot: Snapshot, has_gpu: bool) -> Iterator[types.CodeLens]:
             yield types.CodeLens(snapshot.text.line_range(kernel.lines[0]), _command(title, command, snapshot, kernel))
 
 
-def code_actions(snapshot: Snapshot, lines: types.Range) -> Iterator[types.CodeAction]:
+async def code_actions(documents: Documents, snapshot: Snapshot, lines: types.Range) -> list[types.CodeAction]:
     """Each is a command, not an edit: only `workspace/applyEdit` is checked against the document's version."""
+    actions = []
     for kernel in snapshot.kernels:
-        report = snapshot.reports.get(kernel.position)
-        if not touches(kernel, lines) or isinstance(report, WarpwiseError):
+        if not (touches(kernel, lines) and isinstance(snapshot.reports[kernel.position], KernelReport)):
             continue
-        title = "Optimize this kernel"
-        yield types.CodeAction(
-            title, types.CodeActionKind.RefactorRewrite, command=_command(title, OPTIMIZE, snapshot, kernel)
-        )
-        for technique, fix in report.fixes.items() if report else ():
-            answered = [
-                diagnostic
-                for diagnostic in finding_diagnostics(snapshot, kernel)
-                if diagnostic.code == technique and lines.start.line <= diagnostic.range.start.line <= lines.end.line
-            ]
-            if answered:
-                command = _command(fix, OPTIMIZE, snapshot, kernel, technique=technique)
-                yield types.CodeAction(fix, types.CodeActionKind.QuickFix, diagnostics=answered, command=command)
+        command = _command("Optimize this kernel", OPTIMIZE, snapshot, kernel)
+        actions.append(types.CodeAction(command.title, types.CodeActionKind.RefactorRewrite, command=command))
+        costs = finding_diagnostics(snapshot, kernel)
+        costs = [each for each in costs if lines.start.line <= each.range.start.line <= lines.end.line]
+        for technique, title in (await documents.fixes_for(snapshot, kernel)).items() if costs else ():
+            if answered := [each for each in costs if each.code == technique]:
+                command = _command(title, OPTIMIZE, snapshot, kernel, technique=technique)
+                actions.append(types.CodeAction(title, types.CodeActionKind.QuickFix, answered, command=command))
+    return actions
 
 
 def _command(title: str, name: str, snapshot: Snapshot, kernel: KernelOutline, **more: str) -> types.Command:

@@ -3,9 +3,10 @@ and the warp moves up to eight times the bytes that it uses.
 
 This swaps two thread axes in the kernel and in every launch, so that x runs along memory. Each thread's work is
 done by exactly one thread as before. If the swap leaves the block narrower than a warp, it is also offered with a
-wider one. A grid has at most 65535 blocks in y and z, so the rewrite states the size at which that is reached; if a
-known size is past it, the blocks stay where they are and only the threads inside them are swapped. It declines for
-kernels with warp operations, or with helpers that read the thread's position and serve other code too.
+wider one. A grid has at most 65535 blocks in y and z, so the rewrite states the size at which that is reached.
+A second form leaves the blocks where they are and swaps only the threads inside them. It needs no such limit, and is
+the one offered when it is about as fast. It declines for kernels with warp operations, or with helpers that read the
+thread's position and serve other code too.
 
 Before:
 
@@ -48,7 +49,16 @@ from typing import TypeVar
 from warpwise.rewrites.algebra import BUILTINS, Algebra
 from warpwise.rewrites.coverage import size_condition
 from warpwise.rewrites.dimensions import AXES
-from warpwise.rewrites.editing import Edit, applied
+from warpwise.rewrites.editing import (
+    Edit,
+    applied,
+    indentation,
+    insertion,
+    line_start,
+    newline,
+    start_with_pragmas,
+    starts_line,
+)
 from warpwise.rewrites.launches import BLOCK, Shape, Site, editable_sites, reshaped
 from warpwise.rewrites.leftovers import without_leftovers
 from warpwise.rewrites.phrases import operator_of, substituted
@@ -92,7 +102,8 @@ def propose(subject: Subject) -> Iterator[Rewrite]:
             site: Shape(swap.grid([substituted(t, renamed) for t in site.shape.grid]), swap.block(site.shape.block))
             for site in sites
         }
-        edits = [*_kernel_edits(code, positions, swap), *reshaped(code, kernel, shapes)]
+        edits = [*_remark(code, kernel, positions, swap), *_kernel_edits(code, positions, swap)]
+        edits += reshaped(code, kernel, shapes)
         text = without_leftovers(code, applied(code, edits))
         if (free := _resizable(subject, text)) and {swap.first, swap.second} <= free.axes.keys():
             # `BLOCK_X` should still be the extent in x.
@@ -143,6 +154,21 @@ def _kernel_edits(code: Code, positions: Sequence[int], swap: _Swap) -> Iterator
         yield Edit((member.start, member.end), names[AXES.index(member.text)])
 
 
+def _remark(code: Code, kernel: Kernel, positions: Sequence[int], swap: _Swap) -> list[Edit]:
+    """`blockIdx.x` beside `threadIdx.y` would otherwise read as a slip."""
+    mentions = [code.tokens[index].start for index in positions]
+    statements = (
+        each for each in code_children(kernel.body) if any(each.start_byte <= at < each.end_byte for at in mentions)
+    )
+    first = next(statements, None)
+    if swap.moves_blocks or first is None or not starts_line(code, first.start_byte):
+        return []
+    axes = f"{AXES[swap.first]} and {AXES[swap.second]}"
+    remark = f"// The threads' {axes} are swapped within each block, so that a warp's accesses are coalesced."
+    at = start_with_pragmas(code, first)
+    return [insertion(line_start(code, at), indentation(code, first.start_byte) + remark + newline(code, at))]
+
+
 def _swaps(subject: Subject, code: Code, sites: Sequence[Site]) -> Iterator[_Swap]:
     algebra, along = Algebra(code), _accesses_along(code, subject.kernel)
     blocks = [[algebra.value(text, site.at).constant for text in site.shape.block] for site in sites]
@@ -156,7 +182,10 @@ def _swaps(subject: Subject, code: Code, sites: Sequence[Site]) -> Iterator[_Swa
             continue
         known = [*(grid[first] or 1 for grid in grids), *(launch.grid[first] for _, launch in subject.launches())]
         is_tiled = any(1 not in (grid[first], grid[second]) for grid in grids)
-        yield _Swap(first, second, is_tiled and max(known) <= MAX_GRID[second])
+        swap = _Swap(first, second, is_tiled and max(known) <= MAX_GRID[second])
+        yield swap
+        if any(_conditions(code, sites, swap)):
+            yield _Swap(first, second, moves_blocks=False)
 
 
 def _accesses_along(code: Code, kernel: Kernel) -> Counter[int]:
