@@ -90,8 +90,7 @@ def test_an_idle_background_worker_is_stopped_and_starts_again():
 
 def test_a_busy_child_ends_with_its_parent():
     script = (
-        "import os, time; from warpwise.workers.background import BackgroundWorker
-from warpwise.workers.worker import Worker; worker = Worker('test');"
+        "import os, time; from warpwise.workers.worker import Worker; worker = Worker('test');"
         "print(worker.call(os.getpid), flush=True); worker.call(time.sleep, 60)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:

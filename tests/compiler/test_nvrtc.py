@@ -262,3 +262,13 @@ def test_precompiled_headers_leave_nothing_behind(tmp_path, is_writable):
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env={**os.environ, "WARPWISE_HOME": home}, check=True)
     assert {path.name for path in tmp_path.rglob("*")} == ({"home", "precompiled"} if is_writable else {"home"})
+
+
+def test_a_header_without_a_guard_may_be_included_twice(tmp_path):
+    (tmp_path / "size.h").write_text("#define SIZE 48\n")
+    text = '#include "size.h"\n#include "size.h"\n__global__ void k(int* x) { *x = SIZE; }\n'
+    assert ", 48;" in build(text, path=tmp_path / "a.cu").ptx
+
+
+def test_128_bit_integers_compile():
+    assert "mul.hi.u64" in build("__global__ void k(size_t* x) { *x = (unsigned __int128)x[0] * x[1] >> 64; }").ptx

@@ -14,7 +14,7 @@ from warpwise.source.libraries import LIBRARY_SWITCHES
 from warpwise.source.tokens import spell, tokenize
 
 # A hit in the driver's cache would skip ptxas, whose log gives the registers.
-_OPTIONS = ("--std=c++17", "-lineinfo", "-default-device", "--ptxas-options=-v", "--no-cache")
+_OPTIONS = ("--std=c++17", "-lineinfo", "-default-device", "--device-int128", "--ptxas-options=-v", "--no-cache")
 _SMALL_HEADERS = frozenset({"cfloat", "cassert", "math_constants.h", "cuda.h"})
 
 

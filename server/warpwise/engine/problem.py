@@ -38,7 +38,9 @@ class KernelProblem:
         if self._options.technique:
             return [Move(self._options.technique)] if state is self.original else []
         by_model = self._writer.techniques if self._writer else ()
-        return [*map(Move, TECHNIQUES), *(Move(technique, by_model=True) for technique in by_model)]
+        # Reshaping again only undoes the first time, by a longer way.
+        mechanical = [name for name in TECHNIQUES if name not in state.reshapings]
+        return [*map(Move, mechanical), *(Move(technique, by_model=True) for technique in by_model)]
 
     def limit(self, state: Variant) -> str:
         return self.longest_forecast(state).limit
@@ -55,13 +57,13 @@ class KernelProblem:
         else:
             rewrites = TECHNIQUES[move.technique].propose(state.subject)
         for rewrite in rewrites:
-            yield rewrite if isinstance(rewrite, Failure) else self._build(state, rewrite, move.by_model)
+            yield rewrite if isinstance(rewrite, Failure) else self._build(state, move, rewrite)
 
     def evaluate(self, state: Variant) -> float | Failure:
         """A model's rewrite is verified at once. A mechanical one waits until it is a finalist."""
-        _, by_model = state.history[-1]
+        last_move, _ = state.history[-1]
         try:
-            if by_model and (verdict := self.verdict(state)).outcome != "equivalent":
+            if last_move.by_model and (verdict := self.verdict(state)).outcome != "equivalent":
                 return Failure(verdict.reason)
             return self.screened_speedup(state).value
         except WarpwiseError as error:
@@ -87,7 +89,7 @@ class KernelProblem:
     def longest_forecast(self, state: Variant) -> Forecast:
         return self.forecast(state.pairs[(2 * _SEARCH_POINTS - 1) * len(state.pairs) // (2 * _SEARCH_POINTS)][1])
 
-    def _build(self, parent: Variant, rewrite: Rewrite, by_model: bool) -> Candidate[Variant] | Failure:
+    def _build(self, parent: Variant, move: Move, rewrite: Rewrite) -> Candidate[Variant] | Failure:
         original = self.original.subject
         try:
             source = original.source.with_text(rewrite.text)
@@ -98,5 +100,5 @@ class KernelProblem:
             return Failure(str(error))
         if any(new.compiled.needs_relaxed_constexpr > old.compiled.needs_relaxed_constexpr for old, new in pairs):
             return Failure("nvcc compiles it only with --expt-relaxed-constexpr")
-        variant = Variant(Subject(source, kernel, workloads), pairs, (*parent.history, (rewrite, by_model)))
+        variant = Variant(Subject(source, kernel, workloads), pairs, (*parent.history, (move, rewrite)))
         return Candidate(variant.key, variant, rewrite.summary)

@@ -10,6 +10,7 @@ from warpwise.domain.forecast import Ratio
 from warpwise.domain.verdict import Verdict
 from warpwise.engine.loading import Point, points_of
 from warpwise.rewrites.rewrite import Rewrite, Subject
+from warpwise.search.problem import Move
 from warpwise.store.record import code_key
 from warpwise.verify.assumptions import NO_OVERLAP
 from warpwise.verify.sizes import launch_problem
@@ -21,28 +22,27 @@ class Variant:
     subject: Subject
     pairs: Sequence[tuple[Point, Point]]
     """Each launch of the original at each size, and this variant's in its place."""
-    history: tuple[tuple[Rewrite, bool], ...] = ()
-    """The rewrites that made it, and for each whether the model wrote it."""
+    history: tuple[tuple[Move, Rewrite], ...] = ()
     verdict: Verdict | None = None
 
     @property
     def changes_launch(self) -> bool:
-        return any(rewrite.changes_launch for rewrite, _ in self.history)
+        return any(rewrite.changes_launch for _, rewrite in self.history)
+
+    @property
+    def reshapings(self) -> dict[str, Rewrite]:
+        """The mechanical steps that changed the launch, by technique. All that they assume is a limit on a size."""
+        return {move.technique: each for move, each in self.history if each.changes_launch and not move.by_model}
 
     @property
     def assumes(self) -> tuple[str, ...]:
         """What the rewrites state and the verifier found, with nothing said twice."""
-        limits = [
-            each
-            for rewrite, by_model in self.history
-            if rewrite.changes_launch and not by_model
-            for each in rewrite.assumes
-        ]
-        overlaps = [each for rewrite, _ in self.history for each in rewrite.assumes if each not in limits]
+        limits = [each for rewrite in self.reshapings.values() for each in rewrite.assumes]
+        overlaps = [each for _, rewrite in self.history for each in rewrite.assumes if each not in limits]
         found = self.verdict.assumes if self.verdict else ()
         others = [each for each in found if each != NO_OVERLAP]
         # A mechanical rewrite that needs separate buffers either names them, or has proved it from the launch.
-        if NO_OVERLAP in found and any(by_model for _, by_model in self.history):
+        if NO_OVERLAP in found and any(move.by_model for move, _ in self.history):
             overlaps = [NO_OVERLAP]
         # A later step may move an earlier one's size limit. The verifier has seen where it ends up.
         return tuple(dict.fromkeys((*overlaps, *(others or limits))))

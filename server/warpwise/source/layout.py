@@ -9,9 +9,11 @@ from warpwise.source.tokens import Token
 def lay_out(tokens: Iterable[Token], path: str) -> str:
     """The text starts at line 1 of `path`."""
     parts = []
-    line, column = 1, 0
+    line, column, start = 1, 0, -1
     for token in tokens:
-        if token.path != path or token.line < line:
+        # A header that is included twice in a row comes back to the same line.
+        is_repeat, start = token.start <= start, token.start
+        if token.path != path or token.line < line or is_repeat:
             parts.append("\n" + line_directive(token.line, token.path))
             path, line, column = token.path, token.line, 0
         elif token.line > line:
