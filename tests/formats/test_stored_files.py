@@ -1,0 +1,32 @@
+"""What a release has written must open in every later one. These folders are never remade; a new format adds one."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from benchmarks.forecast_weights import measured_launch
+from warpwise.forecast.forecaster import forecast_launch
+from warpwise.forecast.weights import current_model
+from warpwise.search.storage import default_graph
+
+
+@pytest.fixture(autouse=True)
+def home_in_format_1(empty_home):
+    shutil.copytree(Path(__file__).with_name("home_1"), empty_home, dirs_exist_ok=True)
+
+
+def test_trained_weights_still_forecast():
+    saxpy = measured_launch("saxpy/0.cu@5")
+    assert forecast_launch(saxpy.kernel, saxpy.launch, saxpy.device).time_us == pytest.approx(saxpy.time_us, rel=0.15)
+
+
+def test_a_calibration_keeps_its_scales():
+    fit = current_model().devices["l4"]
+    assert (fit.architecture, fit.launch_scale, fit.extra_width, fit.scales.max()) == ("sm_89", 1.5, 0.1, 2.0)
+
+
+def test_a_graph_keeps_its_steps_and_examples():
+    graph = default_graph()
+    assert {lesson.family for lesson in graph.lessons} == {"saxpy"}
+    assert "float4" in graph.best_example("start", "vectorize_access", None).after
