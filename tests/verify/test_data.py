@@ -77,6 +77,11 @@ def test_an_element_left_unwritten_or_read_before_it_is_written(verdict):
     assert "reads `y[0]` before anything is written there" in verdict(scale(), adds, scale_spec()).reason
 
 
+def test_data_that_ties_with_a_scalar(verdict):
+    spec = scale_spec(fill="low = -1.3, high = 1.3")
+    assert verdict(scale("x[i] < a"), scale("x[i] <= a"), spec).outcome == "different"
+
+
 def test_nan_equals_no_number(verdict):
     assert "is nan" in verdict(scale(), scale('i == 2 ? nanf("") : a * x[i]'), scale_spec()).reason
 

@@ -37,6 +37,13 @@ def test_a_sixteen_bit_index(verdict, spec):
     assert verdict(scale(), narrow, spec).outcome == "different"
 
 
+def test_a_short_index_that_overflows_only_where_the_grid_is_too_large_to_run(verdict):
+    body = "int r = blockIdx.x; if (threadIdx.x == 0) y[r] = x[(size_t)r * cols];"
+    found = verdict(rows(body, "rows, 1024"), rows(body.replace("int r", "short r"), "rows, 1024"), rows_spec())
+    assert found.outcome == "different"
+    assert "addresses `x[-" in found.reason
+
+
 def test_a_threshold_too_far_to_emulate_is_undecided(verdict):
     found = verdict(scale(), scale("n > 90000000 ? 0 : a * x[i]"), scale_spec("{ n = 100000000 }"))
     assert found.outcome == "undecided"
@@ -101,6 +108,20 @@ def test_an_unsigned_index_that_wraps_at_the_real_size(verdict):
 def test_a_launch_that_grows_impossible(verdict, shape, requires, said):
     found = verdict(rows(), rows(shape=shape), rows_spec("{ rows = 40, cols = 50 }", more=requires))
     assert found.reason.replace("rows=1 cols=1", "rows=3 cols=1").replace("cols=1,", "cols=3,").startswith(said)
+
+
+@pytest.mark.parametrize(("barrier", "outcome"), [("__syncthreads();", "equivalent"), ("", "different")])
+def test_a_barrier_that_matters_only_between_two_long_chunks(verdict, barrier, outcome):
+    body = f"""__shared__ float chunk[2048]; int r = blockIdx.x; float s = 0;
+        for (int base = 0; base < cols; base += 2048) {{
+            int length = min(2048, cols - base);
+            for (int c = threadIdx.x; c < length; c += 64) chunk[c] = x[(size_t)r * cols + base + c];
+            __syncthreads();
+            if (threadIdx.x == 0) for (int c = 0; c < length; c++) s += chunk[c];
+            {barrier}
+        }}
+        if (threadIdx.x == 0) y[r] = s;"""
+    assert verdict(rows(), rows(body, "rows, 64"), rows_spec()).outcome == outcome
 
 
 def test_a_loop_that_never_ends(verdict):

@@ -26,8 +26,8 @@ _DATA_TRIAL = 4_000
 _ALL_STRETCHES = 70_000
 _TYPICAL_SMALLEST_TRIAL, _MOST_EFFORT = 2_000, 3
 
-_FIRST_TRIAL, _ONLY_TRIAL = 150_000, 2_000_000
-_ALL_DATA_TRIALS = 1_000_000
+_FIRST_TRIAL, _ONLY_TRIAL = 150_000, 1_000_000
+_LONGEST_STAGE = 350_000
 _FLOORS = (SMALL, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 96, 160, 384, 640, 4096)
 _RUNGS = (11, 37, 223, 1339, 8035, 48_211, 289_267)
 _LARGEST_STRETCH = 1 << 24
@@ -50,7 +50,7 @@ class Campaign:
             smallest = self.runner.kept[0].steps
             self._effort = min(max(smallest / _TYPICAL_SMALLEST_TRIAL, 1), max(_MOST_EFFORT, smallest / _SMALL_TRIAL))
         for stage in (self._ladders, self._at_home, self._small, self._over_tiles, self._other_data, self._stretched):
-            yield from stage()
+            yield from self._within_budget(stage())
         paths = Paths(self.runner)
         yield from paths.run()
         self.doubts += paths.doubts
@@ -66,6 +66,13 @@ class Campaign:
         sizes, size = self.runner.sizes, result.trial.size
         is_full_size = all(size[name] >= sizes.stated_values(name)[0] for name in sizes.names)
         return result.trial.data == "stated" and (is_full_size or size in self._home_sizes)
+
+    def _within_budget(self, results: Iterator[Result]) -> Iterator[Result]:
+        end = self.runner.spent + _LONGEST_STAGE
+        for result in results:
+            yield result
+            if self.runner.spent > end:
+                return
 
     @cached_property
     def _tiles(self) -> Tiles:
@@ -83,7 +90,7 @@ class Campaign:
                 return
         for size in (self.pairing.original.check, self.pairing.original.sizes[0]):
             if size is not None and not runner.kept:
-                yield from runner.first(runner.sizes.like(size), _ONLY_TRIAL / 2)
+                yield from runner.first(runner.sizes.like(size), _ONLY_TRIAL)
 
     def _lower_floor(self, floor: dict[str, int]) -> Iterator[Result]:
         runner = self.runner
@@ -138,9 +145,8 @@ class Campaign:
         trials += [(replace(widest.trial, data=kind, seed=1), widest) for kind in _kinds_of_data(widest)]
         if few is not widest:
             trials += [(Trial(few.trial.size, kind, 2), few) for kind in ("negative", "ties", "large")]
-        end = runner.spent + _ALL_DATA_TRIALS
         for trial, base in trials:
-            result = runner.attempt(trial, 4 * base.steps + _SMALL_TRIAL) if runner.spent < end else None
+            result = runner.attempt(trial, 4 * base.steps + _SMALL_TRIAL)
             if result and not is_out_of_domain(result, base):
                 yield result
 

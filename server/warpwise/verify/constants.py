@@ -13,6 +13,9 @@ from warpwise.emulator.program import Program
 from warpwise.emulator.values import is_float
 
 _COMPARISONS = ("setp", "min", "max")
+_NARROW_INTEGERS = frozenset({"s8", "u8", "s16", "u16"})
+# The shifts that bring back what was moved to the top of a register, perhaps scaled to bytes on the way.
+_SIGN_EXTENSIONS = {"s32": range(12, 25), "s64": range(44, 57)}
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,7 @@ class Constant:
 def constants_of(program: Program) -> tuple[Constant, ...]:
     dataflow = Dataflow(program)
     parameters = _parameter_registers(program)
-    floats = (item for item in program.instructions() if any(map(is_float, item.modifiers)))
-    data = dataflow.loaded | dataflow.affected_by(name for item in floats for name in item.writes())
+    data = _data_registers(program, dataflow)
     found = []
     for instruction, register, value in _comparisons(program):
         sources = closure([register], dataflow.definitions, Instruction.reads)
@@ -48,6 +50,32 @@ def size_constants(program: Program) -> list[Constant]:
 def new_constants(original: Program, candidate: Program) -> list[Constant]:
     known = {(each.value, each.parameters) for each in constants_of(original)}
     return [each for each in constants_of(candidate) if (each.value, each.parameters) not in known]
+
+
+@lru_cache(maxsize=16)
+def count_narrow_indices(program: Program) -> int:
+    """The instructions that cut a size or an index to 16 bits or fewer."""
+    narrowing = list(filter(_narrows, program.instructions()))
+    data = _data_registers(program, Dataflow(program)) if narrowing else set()
+    return sum(bool(item.reads()) and data.isdisjoint((*item.reads(), *item.writes())) for item in narrowing)
+
+
+def _narrows(instruction: Instruction) -> bool:
+    match instruction.opcode, instruction.operands:
+        case "cvt", _:
+            return not _NARROW_INTEGERS.isdisjoint(instruction.modifiers)
+        case "shr", (_, _, int(bits)):
+            return bits in _SIGN_EXTENSIONS.get(instruction.modifiers[-1], ())
+        case "and", (_, _, int(mask)):
+            return mask.bit_length() == 16
+        case "mul" | "mad", _:
+            return "wide" in instruction.modifiers and not _NARROW_INTEGERS.isdisjoint(instruction.modifiers)
+    return False
+
+
+def _data_registers(program: Program, dataflow: Dataflow) -> set[str]:
+    floats = (item for item in program.instructions() if any(map(is_float, item.modifiers)))
+    return dataflow.loaded | dataflow.affected_by(name for item in floats for name in item.writes())
 
 
 def _comparisons(program: Program) -> Iterator[tuple[Instruction, str, int | float]]:
@@ -72,7 +100,7 @@ def _literal_registers(program: Program) -> dict[Operand, Operand]:
 
 def _parameter_registers(program: Program) -> dict[str, int]:
     positions = {parameter.name: position for position, parameter in enumerate(program.parameters)}
-    registers = {}
+    registers: dict[str, int] = {}
     for instruction in program.instructions():
         match instruction.opcode, instruction.operands:
             case "ld", (_, Address(Symbol(name))) if name in positions:

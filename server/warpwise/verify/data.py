@@ -1,6 +1,7 @@
 """Inputs that show up the shortcuts a wrong rewrite takes."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
@@ -24,6 +25,7 @@ DATA_NAMES: Mapping[DataKind, str] = {
 }
 # 256 makes `exp` overflow and leaves squares finite; 2**-12 makes an epsilon matter.
 _SCALES: Mapping[DataKind, float] = {"large": 256.0, "huge": 2.0**21, "tiny": 2.0**-12}
+_PLANTED_EVERY = 11
 _GUESSED_INTEGER_RANGE = 120
 
 
@@ -37,7 +39,8 @@ def varies_with(buffer: Buffer, kind: DataKind) -> bool:
     return buffer.guessed and buffer.type != "bool" and kind in ("signs", "negative", "large")
 
 
-def contents_of(buffer: Buffer, kind: DataKind, seed: int) -> Array:
+def contents_of(buffer: Buffer, kind: DataKind, seed: int, scalars: Sequence[float]) -> Array:
+    """Ties include ties with the launch's float `scalars`, which may be the ends of a range."""
     fill = buffer.fill
     if fill is None or not varies_with(buffer, kind):
         return generate(buffer, seed)
@@ -50,7 +53,12 @@ def contents_of(buffer: Buffer, kind: DataKind, seed: int) -> Array:
     if kind == "ties":
         step = (fill.high - fill.low) / 4 or 1
         levels = np.rint((to_numbers(stored, buffer.type) - fill.low) / step)
-        return to_stored(fill.low + step * levels, buffer.type)
+        values = fill.low + step * levels
+        for position, scalar in enumerate(each for each in scalars if fill.low <= each <= fill.high):
+            values[position + zlib.crc32(buffer.name.encode(errors="replace")) % _PLANTED_EVERY :: _PLANTED_EVERY] = (
+                scalar
+            )
+        return to_stored(np.sort(values) if fill.kind == "sorted" else values, buffer.type)
     return to_stored(to_numbers(stored, buffer.type) * _SCALES[kind], buffer.type)
 
 

@@ -9,9 +9,9 @@ from warpwise.domain.verdict import Numerics, Verdict
 from warpwise.emulator.instruction import Instruction
 from warpwise.emulator.program import Program
 from warpwise.verify.data import DATA_NAMES, DataKind
+from warpwise.verify.goals import met_in_sample
 from warpwise.verify.pairing import Launched
 from warpwise.verify.runs import Run
-from warpwise.verify.sampling import lines_run
 from warpwise.verify.trials import Result, Trial
 from warpwise.workload.workload import Workload
 
@@ -91,7 +91,8 @@ class Evidence:
         self._sampled.append(size)
         self._has_unknown_lengths |= any(buffer.count is None for buffer in rival.launch.buffers.values())
         compared = {item.line for item in self._candidate.ran.get(rival.program, ())}
-        if self._trials and (missed := lines_run(rival.program, profile) - compared):
+        needed = {goal.line for goal in met_in_sample(rival.program, profile) if not goal.is_repeat}
+        if self._trials and (missed := needed - compared):
             self.doubt(f"the candidate runs line {min(missed)} {Trial(size)}, and at no size small enough to compare")
 
     def verdict(self, allow_lower_precision: bool) -> Verdict:

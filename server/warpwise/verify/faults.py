@@ -1,6 +1,7 @@
 """What a kernel does wrong on its own workload."""
 
 from dataclasses import replace
+from functools import lru_cache
 from math import prod
 
 from warpwise.domain.errors import StepLimitError
@@ -17,6 +18,7 @@ _STEP_LIMIT = 60_000
 _MAX_THREADS = 1 << 17
 
 
+@lru_cache(maxsize=8)
 def find_fault(workload: Workload) -> Fault | None:
     """Runs the first size and `check` whole, or smaller sizes like them, and samples blocks of the others."""
     launches = [(size, launch) for size in workload.sizes if (launch := launch_at(workload, size))]

@@ -17,7 +17,7 @@ _DEVICE_CALLS = (
 )  # fmt: skip
 _DEFAULT_STREAMS = ("0", "NULL", "nullptr", "cudaStreamDefault", "cudaStreamLegacy")
 _LOOPS = ("for_statement", "while_statement", "do_statement", "for_range_loop")
-_BRANCHES = ("if_statement", "switch_statement", "conditional_expression")
+_BRANCHES = ("if_statement", "switch_statement", "conditional_expression", "while_statement")
 _RELATIONS = ("<", "<=", ">", ">=", "==", "!=")
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from warpwise.domain.errors import CompileError, InputError, UnsupportedError
 from warpwise.domain.launch import Launch, Size, describe_size
 from warpwise.emulator.program import Program, program_for
+from warpwise.verify.constants import count_narrow_indices
 from warpwise.verify.host_code import HostCode, are_alternatives
 from warpwise.verify.sizes import launch_at, launch_problem
 from warpwise.workload.workload import Workload
@@ -60,6 +61,16 @@ class Pairing:
         if rival.exceeds_default_shared_memory and not Launched(self.original, original).exceeds_default_shared_memory:
             return "a block asks for over 48 KiB of shared memory, which needs a call to `cudaFuncSetAttribute`"
         return launch_problem(*rival)
+
+    @property
+    def narrows_an_index(self) -> bool:
+        """The candidate holds more of its indices in 16 bits than the original does."""
+        size = self.original.sizes[0]
+        before, after = (
+            max((count_narrow_indices(each.program) for each in self._reached(workloads, size)), default=0)
+            for workloads in (self.originals, self.rivals)
+        )
+        return after > before
 
     def count_alternatives(self) -> int:
         counts = [1]

@@ -13,16 +13,17 @@ from warpwise.verify.runner import Runner
 from warpwise.verify.scanning import far_size, least_size
 from warpwise.verify.sizes import valid_launch
 from warpwise.verify.trials import NARROW_GRID, Result, Trial
-from warpwise.verify.unreached import unreached_accesses, unreached_lines
+from warpwise.verify.unreached import unmet_goals, unreached_accesses
 from warpwise.workload.workload import Workload
 
 # A needed trial is the only one that could show a path. A wanted one adds to what others have shown.
 _NEEDED_TRIAL, _ALL_NEEDED_TRIALS = 1_500_000, 2_000_000
 _WANTED_TRIAL = 60_000
-_SECOND_TRIP_TRIAL = 150_000
+_LARGE_TRIAL = 150_000
 _MOST_ROUTES = 8
 _MOST_THREADS_PER_BLOCK = 1024
 _WARP = 32
+_PAST_SIXTEEN_BITS = tuple((1 << power) + 515 for power in (18, 16, 15))
 _SCAN = tuple(4**power + extra for power in range(3, 14) for extra in (0, 3))
 
 
@@ -52,11 +53,9 @@ class Paths:
     def _host_choices(self) -> Iterator[Result]:
         """Each launch site, instantiation, block and flag that the candidate's host code chooses at some size."""
         rivals = self._pairing.rivals
-        if not any(
-            len(rivals) > 1 or each.kernel.template_parameters or HostCode(each).has_branches for each in rivals
-        ):
-            return
-        scanned = (self._sizes.alone(name, value) for value in _SCAN for name in self._sizes.names)
+        has_choices = len(rivals) > 1 or rivals[0].kernel.template_parameters or HostCode(rivals[0]).has_branches
+        values = _SCAN if has_choices else _SCAN[-4:-2]
+        scanned = (self._sizes.alone(name, value) for value in values for name in self._sizes.names)
         seen = {self._route(size) for size in self._runner.compared} | {None}
         most = len(seen) + _MOST_ROUTES
         for size in (*filter(None, scanned), *self._pairing.original.sizes):
@@ -68,12 +67,12 @@ class Paths:
         least = least_size(size, self._sizes.names, lambda other: self._route(other) == route, keeps_remainders=True)
         rival = self._pairing.rival_at(least)
         is_new_code = rival is not None and self._runner.reached.isdisjoint(rival.program.instructions())
-        yield from self._runner.each([least], self._needed if is_new_code else _SECOND_TRIP_TRIAL)
+        yield from self._runner.each([least], self._needed if is_new_code else _LARGE_TRIAL)
         # A path's tails show only just past where it starts.
         ragged = ({**least, name: least[name] + extra} for extra in (1, 4, 35) for name in self._sizes.names)
         on_route = (other for other in ragged if self._route(other) == route)
-        yield from self._runner.each(on_route, min(self._needed, _SECOND_TRIP_TRIAL), _SECOND_TRIP_TRIAL)
-        if rival and least not in self._runner.compared and self._runner.estimate(least) > _SECOND_TRIP_TRIAL:
+        yield from self._runner.each(on_route, min(self._needed, _LARGE_TRIAL), _LARGE_TRIAL)
+        if rival and least not in self._runner.compared and self._runner.estimate(least) > _LARGE_TRIAL:
             self.doubts.append(
                 f"the candidate is launched in another way {Trial(least)}, which is too large to emulate"
             )
@@ -89,7 +88,11 @@ class Paths:
         return rival.workload, rival.launch.kernel, rival.launch.block, flags
 
     def _thresholds(self) -> Iterator[Result]:
-        """Just past each large number that only the candidate compares a size or an index with."""
+        """Just past a narrow index's range, and each large number that only the candidate compares a size with."""
+        if self._pairing.narrows_an_index:
+            for name in self._sizes.names:
+                sizes = (self._sizes.alone(name, value) for value in _PAST_SIXTEEN_BITS)
+                yield from self._runner.first(sizes, self._needed / 2)
         for value, names in self._compared_numbers():
             if any(prod(size[name] for name in names) > value + 1 for size in self._runner.compared):
                 continue
@@ -105,8 +108,8 @@ class Paths:
         """Each with the sizes that it may be compared with."""
         known = HostCode(self._pairing.original).compared_numbers
         in_host = {number for rival in self._pairing.rivals for number in HostCode(rival).compared_numbers} - known
-        found = {(number, (name,)) for number in in_host for name in self._sizes.names if self._reaches(name, number)}
-        found |= {(number, tuple(self._sizes.names)) for number in in_host}
+        found = {(number, tuple(self._sizes.names)) for number in in_host}
+        found |= {(number, (name,)) for number in in_host for name in self._sizes.names if self._reaches(name, number)}
         original = self._runner.kept[0].original.program
         for size, rival in self._rivals_run():
             for constant in set(new_constants(original, rival.program)) & set(size_constants(rival.program)):
@@ -189,7 +192,7 @@ class Paths:
     def _unreached_code(self) -> Iterator[Result]:
         for _, rival in self._rivals_run():
             yield from unreached_accesses(self._runner, rival)
-            yield from unreached_lines(self._runner, rival, self._needed)
+            yield from unmet_goals(self._runner, rival, self._needed)
 
 
 def _scalars(launch: Launch, constant: Constant) -> list[Scalar]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice, product
 from math import prod
 
 from warpwise.domain.errors import StepLimitError, UnsupportedError
@@ -19,6 +20,7 @@ from warpwise.workload.workload import Workload
 
 INDEX_ASSUMPTION = "sizes fit a 32-bit index: each buffer has under 2^31 elements"
 _SIGNED_LIMIT, _UNSIGNED_LIMIT = 1 << 31, 1 << 32
+_PAST_SIXTEEN_BITS = tuple((3 << power) + 3 for power in (19, 17, 15, 14))
 _ORIGINAL_STEPS = 300_000
 
 
@@ -31,6 +33,9 @@ def check_real_sizes(runner: Runner, evidence: Evidence) -> str | None:
             return f"{Trial(size)}, the launch fails: {problem}"
     for size in worth_sampling([size for size, _ in stated if size not in runner.compared]):
         if problem := _sampled_problem(pairing, size, evidence):
+            return f"{Trial(size)}, {problem}"
+    for size in _past_sixteen_bits(runner) if pairing.narrows_an_index else ():
+        if problem := _sampled_problem(pairing, size, None):
             return f"{Trial(size)}, {problem}"
     if counterexample := next(_far_launch_problems(runner, evidence), None):
         return counterexample
@@ -81,6 +86,14 @@ def _is_launched(pairing: Pairing, size: Size) -> bool:
     except UnsupportedError:
         return False
     return rival is not None and not launch_problem(*rival)
+
+
+def _past_sixteen_bits(runner: Runner) -> Iterator[Size]:
+    """Each size in turn far past what a `short` holds, and the others too small to overflow an `int` with it."""
+    sizes = runner.sizes
+    for name, others in product(sizes.names, (sizes.floor, dict.fromkeys(sizes.names, 1))):
+        long = (sizes.near({**others, name: value}, keep=name) for value in _PAST_SIXTEEN_BITS)
+        yield from islice((size for size in long if size and _is_launched(runner.pairing, size)), 1)
 
 
 def _past_index_limit(workload: Workload, names: list[str]) -> Size | None:

@@ -1,5 +1,6 @@
 """Runs those trials that fit their allowance of emulated steps, and remembers what came of them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
@@ -7,7 +8,9 @@ from math import inf
 from warpwise.domain.errors import StepLimitError
 from warpwise.domain.launch import Size
 from warpwise.emulator.instruction import Instruction
+from warpwise.emulator.program import Program
 from warpwise.verify.costs import Costs
+from warpwise.verify.goals import Goal, met_in_run
 from warpwise.verify.pairing import Pairing
 from warpwise.verify.runs import Run, memory_steps
 from warpwise.verify.sizes import Sizes, valid_launch
@@ -31,6 +34,9 @@ class Runner:
         """The results at those sizes that are small, and in which the original wrote something."""
         self.reached: set[Instruction] = set()
         """The candidate's instructions that have run."""
+        self.met: dict[Program, set[Goal]] = defaultdict(set)
+        self.lone_faults: list[str] = []
+        """Of the candidate, at sizes too large for the original to run."""
         self.has_seen_original_fault = False
         self._costs = Costs(), Costs()
         self._unusable: list[Size] = []
@@ -94,7 +100,9 @@ class Runner:
                 self._too_large.append((trial.size, step_limit))
             return None
         self.spent += result.steps + _STEPS_PER_TRIAL
-        self.reached.update(result.candidate.execution.thread_runs if result.candidate else ())
+        if result.candidate:
+            self.reached.update(result.candidate.execution.thread_runs)
+            self.met[result.candidate.program] |= met_in_run(result.candidate)
         return result
 
     def with_seed(self, result: Result, seed: int) -> Result | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from warpwise.domain.errors import StepLimitError
-from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch
+from warpwise.domain.launch import FLOAT_TYPES, TYPE_BYTES, Buffer, Launch, Scalar
 from warpwise.emulator.checking.execution import Disturbance, Execution, execute
 from warpwise.emulator.program import Program, program_for
 from warpwise.emulator.values import Array, to_numbers
@@ -84,11 +84,12 @@ def run_first(workload: Workload, launch: Launch, kind: DataKind, seed: int, ste
     program = program_for(workload.compiled(launch))
     inferred = frozenset(name for name, buffer in launch.buffers.items() if buffer.count is None)
     counts = dict.fromkeys(inferred, _FIRST_GUESS + launch.blocks * launch.threads_per_block)
+    scalars = [leaf.value for leaf in launch.leaves() if isinstance(leaf, Scalar) and leaf.type in FLOAT_TYPES]
     while True:
         sized = _with_counts(launch, counts)
         if _total_bytes(sized) > min(MAX_BYTES, step_limit * _BYTES_PER_STEP):
             raise StepLimitError("the buffers are too large to emulate", program.path)
-        contents = {name: contents_of(buffer, kind, seed) for name, buffer in sized.buffers.items()}
+        contents = {name: contents_of(buffer, kind, seed, scalars) for name, buffer in sized.buffers.items()}
         run = run_with(program, sized, contents, step_limit, inferred)
         extents = run.execution.extents
         if not (outgrown := [name for name in inferred if extents[name] > counts[name]]):

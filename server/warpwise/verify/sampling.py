@@ -6,7 +6,6 @@ from warpwise.domain.errors import StepLimitError
 from warpwise.domain.launch import TYPE_BYTES, Buffer
 from warpwise.domain.profile import Profile
 from warpwise.emulator.profiling.profile import profile_launch
-from warpwise.emulator.program import Program
 from warpwise.verify.pairing import Launched
 
 _UNBOUNDED_BYTES = 1 << 38
@@ -22,8 +21,3 @@ def sample(launched: Launched) -> Profile | None:
         return profile_launch(launched.program, launched.launch.with_buffers(bounded))
     except StepLimitError:
         return None
-
-
-def lines_run(program: Program, profile: Profile) -> set[int]:
-    blocks = (block for block, runs in zip(program.blocks, profile.runs, strict=True) if runs.threads)
-    return {item.line for block in blocks for item in block.instructions if item.line}

@@ -2,31 +2,67 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 
+from warpwise.domain.errors import StepLimitError
 from warpwise.domain.launch import Size
+from warpwise.emulator.flow import is_block_barrier
 from warpwise.emulator.profiling.dataflow import touches_memory
 from warpwise.verify.constants import size_constants
 from warpwise.verify.faults import worth_sampling
+from warpwise.verify.goals import Goal, all_goals, met_in_run, met_in_sample, needed_goals
 from warpwise.verify.pairing import Launched
 from warpwise.verify.runner import Runner
-from warpwise.verify.sampling import lines_run, sample
+from warpwise.verify.runs import run_first
+from warpwise.verify.sampling import sample
+from warpwise.verify.scanning import far_size
 from warpwise.verify.sizes import round_up, valid_launch
-from warpwise.verify.trials import Result
+from warpwise.verify.trials import Result, Trial
 
 _CHEAP_TRIAL, _ALL_CHEAP_TRIALS = 12_000, 20_000
+_WANTED_TRIAL = 60_000
+_LONE_RUN = 200_000
 _LONG = 1 << 16
 _VECTOR = 16
 
 
-def unreached_lines(runner: Runner, rival: Launched, allowance: float) -> Iterator[Result]:
-    """Sampled blocks show which large size runs such a line, and how far it can shrink."""
-    sizes, end = runner.sizes, runner.spent + allowance
-    long = (sizes.alone(name, _LONG + extra, turn=1) for extra in (_VECTOR, 3) for name in sizes.names)
-    for size in (*filter(None, long), *worth_sampling(list(runner.pairing.original.sizes))):
-        ran = {item.line for item in rival.program.instructions() if item in runner.reached}
-        missed = {item.line for item in rival.program.instructions() if item.line} - ran
-        if missed and (found := missed & _lines_at(runner, rival, size)):
-            yield from runner.each([_shrunk(runner, rival, size, found)], end - runner.spent)
+def unmet_goals(runner: Runner, rival: Launched, allowance: float) -> Iterator[Result]:
+    """Sampled blocks show which large size meets a goal, and how far it can shrink."""
+    program, end = rival.program, runner.spent + allowance
+    for size in _long_sizes(runner):
+        if not (unmet := all_goals(program) - runner.met[program]):
+            return
+        found = unmet & _goals_at(runner, rival, size)
+        if needed := found & needed_goals(program):
+            least = _shrunk(runner, rival, size, needed)
+            yield from runner.each([least], end - runner.spent)
+            if least not in runner.compared:
+                _run_alone(runner, rival, least)
+        if wanted := found - needed - runner.met[program]:
+            yield from runner.each([_shrunk(runner, rival, size, wanted)], min(_WANTED_TRIAL, end - runner.spent))
+
+
+def _run_alone(runner: Runner, rival: Launched, size: Size) -> None:
+    """The original is too slow here. If it has no barriers to get wrong, a race in the candidate is still new."""
+    launch = valid_launch(rival.workload, size)
+    if launch is None or any(map(is_block_barrier, runner.kept[0].original.program.instructions())):
+        return
+    with suppress(StepLimitError):
+        run = run_first(rival.workload, launch, "stated", 0, _LONE_RUN)
+        runner.spent += run.steps
+        runner.met[run.program] |= met_in_run(run)
+        if (fault := run.execution.fault) and fault.kind in ("race", "divergent_barrier"):
+            runner.lone_faults.append(f"{Trial(size)}, {fault}")
+
+
+def _long_sizes(runner: Runner) -> Iterator[Size]:
+    """Each size long, in whole vectors and ragged, or else as long as it may be. Then the workload's own."""
+    original, sizes = runner.pairing.original, runner.sizes
+    for name in sizes.names:
+        for value in (_LONG + _VECTOR, _LONG + 3):
+            size = sizes.alone(name, value, turn=1)
+            yield from filter(None, [size if size and size[name] >= value else far_size(original, sizes, name)])
+    yield from worth_sampling(list(original.sizes))
 
 
 def unreached_accesses(runner: Runner, rival: Launched) -> Iterator[Result]:
@@ -39,23 +75,23 @@ def unreached_accesses(runner: Runner, rival: Launched) -> Iterator[Result]:
     yield from runner.each(wanted, _CHEAP_TRIAL, _ALL_CHEAP_TRIALS)
 
 
-def _lines_at(runner: Runner, rival: Launched, size: Size) -> set[int]:
+def _goals_at(runner: Runner, rival: Launched, size: Size) -> set[Goal]:
     launch = valid_launch(rival.workload, size) if valid_launch(runner.pairing.original, size) else None
     if launch is None or launch.kernel != rival.launch.kernel:
         return set()
     profile = sample(Launched(rival.workload, launch))
-    return lines_run(rival.program, profile) if profile else set()
+    return met_in_sample(rival.program, profile) if profile else set()
 
 
-def _shrunk(runner: Runner, rival: Launched, size: Size, lines: set[int]) -> Size:
+def _shrunk(runner: Runner, rival: Launched, size: Size, goals: set[Goal]) -> Size:
     """Each name is cut to just over a power of two, and keeps its remainder by a vector."""
 
-    def runs_lines(other: Size) -> bool:
-        return lines <= _lines_at(runner, rival, other)
+    def meets_goals(other: Size) -> bool:
+        return goals <= _goals_at(runner, rival, other)
 
     for name in runner.sizes.names:
         value = int(size[name])
-        lower = (value % _VECTOR or _VECTOR, *((1 << power) + _VECTOR + value % _VECTOR for power in range(5, 31)))
+        lower = (value % _VECTOR or _VECTOR, *((1 << power) + _VECTOR + value % _VECTOR for power in range(4, 31)))
         options = [{**size, name: each} for each in lower if each < value]
-        size = [*options, size][bisect_left(options, True, key=runs_lines)]
+        size = [*options, size][bisect_left(options, True, key=meets_goals)]
     return size

@@ -15,7 +15,7 @@ from warpwise.verify.surroundings import check_surroundings
 from warpwise.verify.trials import Result
 from warpwise.workload.workload import Workload
 
-_SHRINK_STEPS = 100_000
+_SHRINK_STEPS = 60_000
 _SMALL_VALUES = (1, 2, 3, 4, 5)
 
 
@@ -43,8 +43,10 @@ def _check(pairing: Pairing, evidence: Evidence) -> str | None:
             campaign.check_original()
             smallest = _shrink(result, runner)
             return f"{smallest.trial}, {smallest.difference and smallest.difference.message}"
-    if runner.has_seen_original_fault or not runner.kept:
+    if runner.has_seen_original_fault or runner.lone_faults or not runner.kept:
         campaign.check_original()
+    if runner.lone_faults:
+        return runner.lone_faults[0]
     for doubt in campaign.doubts:
         evidence.doubt(doubt)
     if counterexample := check_real_sizes(runner, evidence) or check_surroundings(pairing, runner.kept):
