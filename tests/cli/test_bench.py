@@ -3,14 +3,7 @@
 import pytest
 
 from tests.cli.command import warpwise
-from tests.lsp.test_gpu_flows import DOUBLES_ARE_SLOW, SUMS
-
-SCALE = """__global__ void scale(float* x, int n) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) x[i] *= 2.0f;
-}
-void run(float* x, int n) { scale<<<(n + 255) / 256, 256>>>(x, n); }
-"""
+from tests.kernels import DOUBLES_ARE_SLOW, SCALE, SUMS
 
 
 @pytest.fixture

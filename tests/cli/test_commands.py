@@ -9,16 +9,11 @@ import pytest
 
 from tests.cli.command import warpwise
 from tests.corpus import CORPUS, ROOT, family_file, manifest, recorded_launches
+from tests.kernels import SCALE
 from warpwise.gpu.local import local_device
 from warpwise.search.storage import SHIPPED_GRAPH
 
 MATMUL = ROOT / "examples" / "matmul.cu"
-SCALE = """__global__ void scale(float* x, int n) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) x[i] *= 2.0f;
-}
-void run(float* x, int n) { scale<<<(n + 255) / 256, 256>>>(x, n); }
-"""
 QUICK = ("--device", "h200", "--max-candidates", "4")
 
 
@@ -74,14 +69,9 @@ def test_optimize_repeats_for_a_seed_and_its_output_verifies(tmp_path):
     assert "coalesce_access" in row["techniques"] and row["speedup"] > 2
     verdict = warpwise("verify", MATMUL, tmp_path / "a", "--json")
     assert verdict.status == 0
-    assert verdict.rows[0] | {"reason": ""} == {
-        "kernel": "matmul",
-        "verdict": "equivalent",
-        "executor": "emulator",
-        "reason": "",
-        "numerics": "exact",
-        "assumes": [],
-    }
+    (found,) = verdict.rows
+    assert (found["verdict"], found["executor"], found["numerics"]) == ("equivalent", "emulator", "exact")
+    assert row["conditions"] == [f"it assumes that {each}" for each in found["assumes"]]
 
 
 def test_optimize_writes_nothing_without_a_gain(tmp_path):
@@ -110,7 +100,7 @@ def test_a_terminal_gets_a_progress_bar_and_a_coloured_diff():
     [
         ("i < n", "i <= n", 1, "different", "line 3"),
         ("x[i] *= 2.0f", 'asm volatile("brkpt;")', 3, "undecided", "`brkpt`"),
-        ("if (i < n)", "while (i < n)", 3, "undecided", "does not end"),
+        ("if (i < n)", "while (i < n)", 1, "different", "does not end"),
     ],
 )
 def test_verify_exits_by_its_verdict(tmp_path, old, new, status, verdict, cause):

@@ -1,11 +1,9 @@
-from tests.corpus import ROOT
+from tests.kernels import MATMUL
 from warpwise.engine.loading import workloads_at
 from warpwise.engine.other_launches import files_that_may_launch
 from warpwise.engine.requests import Request
 from warpwise.gpu.catalogue import device_named
 from warpwise.rewrites.rewrite import Subject
-
-MATMUL = (ROOT / "examples" / "matmul.cu").read_text()
 
 
 def others(path):

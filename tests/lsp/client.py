@@ -43,6 +43,11 @@ def with_edits(text, edits):
     return text
 
 
+def microseconds(hint):
+    value, unit = re.fullmatch(r"≈\?? ([\d.,]+) (µs|ms|s)", hint["label"]).groups()
+    return float(value.replace(",", "")) * {"µs": 1, "ms": 1e3, "s": 1e6}[unit]
+
+
 class Client:
     def __init__(self, settings=None, capabilities=PATIENT_CAPABILITIES, environment=None):
         self.process = subprocess.Popen(

@@ -3,6 +3,7 @@
 import psutil
 import pytest
 
+from tests.kernels import DOUBLES_ARE_SLOW, SUMS
 from tests.lsp.client import TIMEOUT_S, Client
 from warpwise.store.database import Store
 
@@ -21,15 +22,6 @@ void run(float* x) {
     shift<<<(n + 255) / 256, 256>>>(x, n);
 }
 """
-SUMS = """// warpwise: rows=512 cols=256
-__global__ void sums(const float* __restrict__ x, float* __restrict__ y, int rows, int cols) {
-    int row = blockIdx.x * 64 + threadIdx.x;
-    if (row >= rows) return;
-    for (int c = 0; c < cols; ++c) y[row] += exp(0.3 * x[c * rows + row]);
-}
-void run(const float* x, float* y, int rows, int cols) { sums<<<(rows + 63) / 64, 64>>>(x, y, rows, cols); }
-"""
-DOUBLES_ARE_SLOW = {"ptx": "mul.f64", "us": 310}
 WARNING = 2
 
 

@@ -4,16 +4,9 @@ import psutil
 import pytest
 
 from tests.corpus import ROOT
-from tests.lsp.client import FULL_CAPABILITIES, Client
+from tests.kernels import MATMUL, SCALE
+from tests.lsp.client import FULL_CAPABILITIES, Client, microseconds
 
-MATMUL = (ROOT / "examples" / "matmul.cu").read_text()
-SCALE = """
-__global__ void scale(float* x, int n) {
-    int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) x[i] *= 2.0f;
-}
-void run(float* x, int n) { scale<<<(n + 255) / 256, 256>>>(x, n); }
-"""
 ERROR, INFORMATION, HINT = 1, 3, 4
 
 
@@ -31,11 +24,6 @@ def client(server):
         del server.texts[uri]
     server.hints("file:///closed.cu")
     server.received.clear()
-
-
-def microseconds(hint):
-    value, unit = re.fullmatch(r"≈\?? ([\d.,]+) (µs|ms|s)", hint["label"]).groups()
-    return float(value.replace(",", "")) * {"µs": 1, "ms": 1e3, "s": 1e6}[unit]
 
 
 def test_the_hint_follows_the_size_in_the_comment(client, tmp_path):
@@ -75,7 +63,7 @@ def test_positions_are_utf16_and_only_line_endings_end_lines(client, tmp_path, e
     text = "// \f \u2028 \x85\n" + SCALE.replace("int n) {\n", "int n) {  // 😀\n")
     uri = client.open(tmp_path / "dossier é" / "a b.cu", text.replace("\n", ending))
     (hint,) = client.hints(uri)
-    assert hint["position"] == {"line": 2, "character": len("__global__ void scale(float* x, int n) {  // ") + 2}
+    assert hint["position"] == {"line": 1, "character": len("__global__ void scale(float* x, int n) {  // ") + 2}
 
 
 def test_an_unsaved_document_gets_a_hint(client):
@@ -91,11 +79,11 @@ def test_markup_in_the_users_text_stays_text(client, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "line", "cause"),
     [
-        ("*= 2.0f;", "*= 2.0f", 5, 'expected a ";"'),
-        ("2.0f", "factor", 4, '"factor" is undefined'),
-        ("if (i < n) x", "while (n > 0) x", 4, "does not end"),
-        ("__global__", "// warpwise: m=4\n__global__", 2, "does not depend on m"),
-        ("2.0f;\n}", "2.0f;\n", 2, "{"),
+        ("*= 2.0f;", "*= 2.0f", 4, 'expected a ";"'),
+        ("2.0f", "factor", 3, '"factor" is undefined'),
+        ("if (i < n) x", "while (n > 0) x", 3, "does not end"),
+        ("__global__", "// warpwise: m=4\n__global__", 1, "does not depend on m"),
+        ("2.0f;\n}", "2.0f;\n", 1, "{"),
     ],
 )
 def test_bad_input_names_its_cause_and_line_and_the_server_goes_on(client, tmp_path, old, new, line, cause):
@@ -112,7 +100,7 @@ def test_a_broken_kernel_leaves_the_others_their_hints(client, tmp_path):
     uri = client.open(tmp_path / "a.cu", SCALE.replace("2.0f", "factor") + MATMUL)
     (hint,) = client.hints(uri)
     assert hint["position"]["line"] == client.line_of(uri, "void matmul")
-    assert client.lenses(uri)[0]["title"] == 'No forecast: line 4: identifier "factor" is undefined'
+    assert client.lenses(uri)[0]["title"] == 'No forecast: line 3: identifier "factor" is undefined'
 
 
 def test_a_costly_line_gets_a_hint_with_its_doc_and_its_quick_fix(client, tmp_path):
@@ -155,7 +143,7 @@ def test_a_fault_that_rests_on_guessed_data_is_no_error(client, tmp_path):
 def test_saving_a_header_updates_the_files_that_include_it(client, tmp_path):
     header = tmp_path / "block.h"
     header.write_text("#define BLOCK 256\n")
-    uri = client.open(tmp_path / "a.cu", '#include "block.h"' + SCALE.replace("256>>>", "BLOCK>>>"))
+    uri = client.open(tmp_path / "a.cu", '#include "block.h"\n' + SCALE.replace("256>>>", "BLOCK>>>"))
     assert "block 256" in client.hover(uri)
     header.write_text("#define BLOCK 512\n")
     client.save(header.as_uri())

@@ -7,9 +7,9 @@ import pytest
 
 from tests.conftest import require
 from tests.corpus import ROOT, family_file
-from tests.lsp.client import TIMEOUT_S, Client
+from tests.kernels import MATMUL
+from tests.lsp.client import TIMEOUT_S, Client, microseconds
 
-MATMUL = (ROOT / "examples" / "matmul.cu").read_text()
 CANCELLED = -32800
 
 
@@ -26,7 +26,6 @@ def test_open_hint_hover_action_edit_and_nvcc_compiles_the_result(tmp_path, nvcc
     with Client() as client:
         uri = client.open(tmp_path / "sgemm.cu", original)
         (before,) = client.hints(uri)
-        assert re.fullmatch(r"≈\?? [\d.]+ ms", before["label"])
         assert [lens["title"] for lens in client.lenses(uri)][1] == "Optimize"
         assert "limited by" in client.hover(uri)
         client.optimize(uri).result(TIMEOUT_S)
@@ -38,7 +37,7 @@ def test_open_hint_hover_action_edit_and_nvcc_compiles_the_result(tmp_path, nvcc
         assert (kinds[0], set(kinds[1:-1]), kinds[-1]) == ("begin", {"report"}, "end")
         (after,) = client.hints(uri)
         edited = client.texts[uri]
-    assert float(after["label"].split()[1]) < float(before["label"].split()[1]) / 1.5
+    assert microseconds(after) < microseconds(before) / 2
     assert re.search(r"int col = .*threadIdx\.x", edited)
     assert edited.endswith("}  // 😀") and "\n" not in edited.replace("\r\n", "")
     (tmp_path / "edited.cu").write_text(edited)

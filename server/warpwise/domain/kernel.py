@@ -1,8 +1,12 @@
 """A kernel on its way through the compiler."""
 
+import os
+import re
 from dataclasses import dataclass
 
 from warpwise.domain.launch import ValueType
+
+_PTX_FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"((?:[^"\\\n]|\\.)*)"', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -74,3 +78,12 @@ class CompiledKernel:
     variables: tuple[DeviceVariable, ...] = ()
     needs_relaxed_constexpr: bool = False
     """It calls the likes of `std::min` or `sqrt(int)`, which nvcc refuses without `--expt-relaxed-constexpr`."""
+
+
+def source_files(ptx: str) -> dict[str, str]:
+    """The path for each file number in the line information. PTX writes a path with C's escapes."""
+    escaped = ((number, quoted.encode(errors="surrogateescape")) for number, quoted in _PTX_FILE.findall(ptx))
+    return {
+        number: os.fsdecode(text.decode("unicode_escape", "replace").encode("latin-1", "replace"))
+        for number, text in escaped
+    }

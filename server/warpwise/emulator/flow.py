@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from warpwise.emulator.instruction import Instruction, Label, Negated, Symbol
+from warpwise.emulator.instruction import Address, Instruction, Label, Negated, Symbol
 
 MEMORY_OPCODES = frozenset({"ld", "ldu", "st", "atom", "red", "cp", "wmma", "ldmatrix"})
 WARP_OPCODES = frozenset({"shfl", "vote", "match", "redux", "activemask", "mma"})
@@ -93,12 +93,19 @@ def _end_threads_early(blocks: list[Block]) -> None:
     """A thread with nothing left to do ends at once, so that no barrier or shuffle counts it as absent."""
     idle: set[Block] = set()
     for block in reversed(blocks):
-        has_effect = any(instruction.opcode in _EFFECT_OPCODES for instruction in block.instructions)
-        if not has_effect and idle.issuperset(block.successors):
+        if not any(map(_may_have_effect, block.instructions)) and idle.issuperset(block.successors):
             idle.add(block)
     for block in blocks:
         for successor in idle.intersection(block.successors):
             block.redirect(successor, None)
+
+
+def _may_have_effect(instruction: Instruction) -> bool:
+    """An instruction that we do not know must still be reached, so that it is reported."""
+    is_addressed = any(isinstance(operand, Address) for operand in instruction.operands)
+    if instruction.opcode in _EFFECT_OPCODES or not instruction.has_result:
+        return True
+    return is_addressed and instruction.opcode not in ("ld", "ldu")
 
 
 def _reverse_post_order(entry: Block) -> list[Block]:

@@ -7,6 +7,7 @@ from math import prod
 from pathlib import PurePath
 
 from warpwise.domain.errors import UnsupportedError
+from warpwise.domain.kernel import source_files
 from warpwise.emulator.instruction import Function, Instruction, Label, Module, Negated, Operand, Symbol, Variable
 from warpwise.emulator.operands import parse_operands
 from warpwise.emulator.variables import parse_variable
@@ -26,7 +27,6 @@ _STATEMENT = re.compile(
 )
 _HEADING = re.compile(r"\.(?:entry|func)\s*(?:\(([^)]*)\))?\s*([\w$]+)\s*(?:\(([^)]*)\))?")
 _INSTRUCTION = re.compile(r"(?:@(!?)([\w$%]+)\s+)?([\w.:]+)\s*(.*)", re.DOTALL)
-_FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"([^"]*)"', re.MULTILINE)
 _POSITION = re.compile(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)\s+(\d+)")
 # The shared memory that CUDA keeps for itself, through which a tile of several warps talks.
 _RESERVED_REGISTER = "%reserved_smem_offset_1"
@@ -36,7 +36,8 @@ _RESERVED_SHARED = Variable("cooperative_groups", "shared", 1024)
 def parse_module(ptx: str, source_path: str) -> Module:
     """`source_path` names the file whose lines the instructions carry."""
     text = _COMMENT.sub(r"\1", ptx)
-    own_files = {number for number, name in _FILE.findall(text) if PurePath(name).name == PurePath(source_path).name}
+    name = PurePath(source_path).name
+    own_files = {number for number, path in source_files(text).items() if PurePath(path).name == name}
     parser = _Parser(own_files)
     if _RESERVED_REGISTER in text:
         parser.module.variables.append(_RESERVED_SHARED)

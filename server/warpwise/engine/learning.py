@@ -14,7 +14,7 @@ from warpwise.engine.reports import CalibrationReport, TrainingSummary
 from warpwise.engine.requests import Request
 from warpwise.forecast import calibration, training
 from warpwise.forecast.forecaster import forecast_launch
-from warpwise.forecast.samples import MeasuredLaunch, joined, sample_of
+from warpwise.forecast.samples import MeasuredLaunch, Samples, joined, sample_of
 from warpwise.forecast.weights import current_model, save_calibration, trained_weights_path
 from warpwise.gpu.local import GpuChoice
 from warpwise.store.database import Store
@@ -56,7 +56,8 @@ def _probe_sizes(path: Path, defines: tuple[str, ...], device: Device) -> Iterat
 def calibrate(choice: GpuChoice, on_progress: Callable[[str, float], None]) -> CalibrationReport:
     started, gpu = monotonic(), gpu_for(choice)
     device = gpu.device()
-    points, samples, refusal = probe_points(device), [], None
+    points, refusal = probe_points(device), None
+    samples: list[Samples] = []
     with Store() as store:
         for number, point in enumerate(points):
             if monotonic() - started > _MEASURING_S and len(samples) >= _FEWEST_MEASURED:

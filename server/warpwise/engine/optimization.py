@@ -64,7 +64,8 @@ def optimize_with(
 ) -> Optimization:
     deadline = monotonic() + _SEARCH_SHARE * options.budget_s
     subject, graph = _subject(request, position, options), default_graph()
-    writer = model and ModelWriter(model, graph.techniques, options.seed, deadline, options.allow_lower_precision)
+    allow_fast = options.allow_lower_precision
+    writer = ModelWriter(model, graph.techniques, options.seed, deadline, allow_fast) if model else None
 
     def searching(progress: Progress) -> None:
         activity = f"{'The model is writing' if progress.trying.by_model else 'Trying'} {progress.trying.technique}"

@@ -67,7 +67,8 @@ def paired_points(before: Sequence[Workload], after: Sequence[Workload]) -> list
         launch = workload.launch(point.size)
         problem = launch_problem(workload, launch) if launch else "the host code does not reach it"
         if launch is None or problem:
-            raise InputError(f"the launch fails: {problem}", workload.source.path, workload.site and workload.site.line)
+            line = workload.site.line if workload.site else None
+            raise InputError(f"the launch fails: {problem}", workload.source.path, line)
         pairs.append((point, Point(workload, point.size, launch)))
     return pairs
 

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from functools import reduce
 from typing import Any
 from uuid import uuid4
 
@@ -24,9 +23,10 @@ class Editor:
         return bool(self._capability(capability))
 
     def _capability(self, path: str) -> Any:
-        return reduce(
-            lambda parent, name: getattr(parent, name, None), path.split("."), self._server.client_capabilities
-        )
+        found: Any = self._server.client_capabilities
+        for name in path.split("."):
+            found = getattr(found, name, None)
+        return found
 
     @property
     def shows_markdown(self) -> bool:

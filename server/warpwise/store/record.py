@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from warpwise.domain.device import Device
-from warpwise.domain.kernel import CompiledKernel
+from warpwise.domain.kernel import CompiledKernel, source_files
 from warpwise.domain.launch import Argument, Buffer, Launch, Scalar, Size
 from warpwise.domain.measurement import Measurement
 
-_FILE = re.compile(r'^\s*\.file\s+\d+\s+"(.*)"', re.MULTILINE)
 _NOT_CODE = re.compile(
     r"^[ \t]*\.(?:loc|file)\b[^\n]*|\.section\s+\.debug\w+\s*\{[^}]*\}|//[^\n]*|/\*.*?\*/", re.MULTILINE | re.DOTALL
 )
@@ -66,17 +65,12 @@ def digest(*parts: object) -> str:
 
 @lru_cache(maxsize=64)
 def _code_key(ptx: str, symbol: str, own_path: str) -> str:
-    files = [os.fsencode(own_path), *map(_path_bytes, _FILE.findall(ptx))]
+    files = map(os.fsencode, (own_path, *source_files(ptx).values()))
     paths = {", ".join(map(str, file)) for file in files}
     code = " ".join(_NOT_CODE.sub(" ", ptx).split())
     # `assert` compiles its file and its line into the code.
     code = _STRING.sub(lambda string: string[1] if string[2].removesuffix(", 0") in paths else string[0], code)
     return digest(symbol, _ASSERTION_LINE.sub(r"\1", code))
-
-
-def _path_bytes(quoted: str) -> bytes:
-    """PTX writes a path with C's escapes."""
-    return quoted.encode(errors="surrogateescape").decode("unicode_escape", "replace").encode("latin-1", "replace")
 
 
 def _describe(argument: Argument) -> list[object]:

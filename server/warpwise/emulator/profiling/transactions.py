@@ -28,7 +28,7 @@ class Splitter:
 
 
 def _split(offsets: Array, size_bytes: int, lanes: Lanes, is_global: bool, kind: AccessKind) -> Array:
-    by_lane = np.full(lanes.mask.size, _ABSENT)
+    by_lane: Array = np.full(lanes.mask.size, _ABSENT)
     by_lane[slice(None) if lanes.is_full else lanes.index] = offsets & 0x7FFFFFFF
     by_lane = by_lane.reshape(-1, WARP)
     rows = np.sort(by_lane, axis=1)
