@@ -72,7 +72,7 @@ class Paths:
         ragged = ({**least, name: least[name] + extra} for extra in (1, 4, 35) for name in self._sizes.names)
         on_route = (other for other in ragged if self._route(other) == route)
         yield from self._runner.each(on_route, min(self._needed, _LARGE_TRIAL), _LARGE_TRIAL)
-        if rival and least not in self._runner.compared and self._runner.estimate(least) > _LARGE_TRIAL:
+        if is_new_code and least not in self._runner.compared and self._runner.estimate(least) > _LARGE_TRIAL:
             self.doubts.append(
                 f"the candidate is launched in another way {Trial(least)}, which is too large to emulate"
             )
