@@ -8,7 +8,7 @@ and their tuned forms as the variants.
 
 import os
 import tempfile
-from math import ceil, comb
+from math import comb
 from statistics import mean
 
 from benchmarks.forecast_weights import DEVICE, measured_launch, measurements
@@ -16,7 +16,7 @@ from warpwise.forecast.fitting import SHORT_US, fit, folds
 from warpwise.forecast.forecaster import forecast_launch, forecast_ratio
 from warpwise.forecast.samples import corpus_samples
 from warpwise.forecast.weights import save_model, trained_weights_path
-from warpwise.search.shortlist import measuring_order
+from warpwise.search.shortlist import measuring_order, shortlist
 
 FOLDS = 4
 SHARES = (0.1, 0.25, 0.5, 1.0)
@@ -33,18 +33,18 @@ def left_out_forecasts():
 
 
 def problems(forecasts):
-    """For each, the true speedups over the naive kernel, in the order in which warpwise would measure them."""
+    """For each, its variants' forecast speedups over the naive kernel, and their true ones."""
     times = {id: row["cold_us"] for id, row in measurements("times").items() if id in forecasts}
     for naive in (id for id in times if "/0.cu@" in id and times[id] >= SHORT_US):
         family, size = naive.split("/0.cu")
         variants = [id for id in times if id.startswith(f"{family}/") and id.endswith(size) and id != naive]
-        order = measuring_order([forecast_ratio(forecasts[naive], forecasts[id]) for id in variants])
-        yield [times[naive] / times[variants[at]] for at in order]
+        ratios = [forecast_ratio(forecasts[naive], forecasts[id]) for id in variants]
+        yield ratios, [times[naive] / times[id] for id in variants]
 
 
-def recovered(speedups, count):
+def recovered(speedups, chosen):
     """The naive kernel is kept if nothing measured beats it."""
-    return max(1, *speedups[:count]) / max(1, *speedups)
+    return max([1, *(speedups[at] for at in chosen)]) / max(1, *speedups)
 
 
 def recovered_at_random(speedups, count):
@@ -54,16 +54,22 @@ def recovered_at_random(speedups, count):
     return sum(chance * max(1, each) for chance, each in zip(chances, ranked, strict=True)) / max(1, *ranked)
 
 
+def show(title, speedups, choices):
+    counts = [len(each) for each in choices]
+    ours = mean(map(recovered, speedups, choices))
+    random = mean(map(recovered_at_random, speedups, (max(count, 1) for count in counts)))
+    print(f"{title:10}  {sum(counts) / sum(map(len, speedups)):8.1%}  {ours:8.1%}  {random:6.1%}")
+
+
 def main():
     with tempfile.TemporaryDirectory() as home:
         os.environ["WARPWISE_HOME"] = home
-        replays = list(problems(left_out_forecasts()))
-    print(f"{len(replays)} problems, with {mean(map(len, replays)):.1f} variants on average")
-    print("share  measured  warpwise  random")
+        ratios, speedups = zip(*problems(left_out_forecasts()), strict=True)
+    print(f"{len(speedups)} problems, with {mean(map(len, speedups)):.1f} variants on average")
+    print("choice      measured  warpwise  random")
     for share in SHARES:
-        counts = [ceil(share * len(each)) for each in replays]
-        ours, random = (mean(map(score, replays, counts)) for score in (recovered, recovered_at_random))
-        print(f"{share:5.0%}  {sum(counts) / sum(map(len, replays)):8.1%}  {ours:8.1%}  {random:6.1%}")
+        show(f"{share:.0%}", speedups, [measuring_order(each)[: max(round(share * len(each)), 1)] for each in ratios])
+    show("as shipped", speedups, list(map(shortlist, ratios)))
 
 
 if __name__ == "__main__":

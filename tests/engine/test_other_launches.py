@@ -1,23 +1,58 @@
+import pytest
+
 from tests.kernels import MATMUL
 from warpwise.engine.loading import workloads_at
+from warpwise.engine.optimization import optimize_with
 from warpwise.engine.other_launches import files_that_may_launch
-from warpwise.engine.requests import Request
+from warpwise.engine.requests import Request, SearchOptions
 from warpwise.gpu.catalogue import device_named
 from warpwise.rewrites.rewrite import Subject
 
 
-def others(path):
+def others(path, workspace=None):
     workloads = workloads_at(Request(str(path), MATMUL, device_named("h200")), 0)
-    return files_that_may_launch(Subject(workloads[0].source, workloads[0].kernel, workloads))
+    return files_that_may_launch(Subject(workloads[0].source, workloads[0].kernel, workloads), workspace)
 
 
-def test_only_a_neighbour_that_uses_the_kernel_without_defining_it_counts(tmp_path):
+def test_only_a_file_that_uses_the_kernel_without_defining_it_counts(tmp_path):
     (tmp_path / "copy.cu").write_text(MATMUL)
-    (tmp_path / "remark.cu").write_text("// matmul\nint matmul_count;")
+    (tmp_path / "remark.cu").write_text("// matmul<<<1, 1>>>\nint matmul = 3;")
     assert others(tmp_path / "a.cu") is None
-    (tmp_path / "main.cu").write_text('#include "a.cu"\nint main() { matmul<<<1, 1>>>(0, 0, 0, 1, 1, 1); }')
-    assert others(tmp_path / "a.cu") == "main.cu"
+    (tmp_path / "api.hh").write_text("__global__ void matmul(const float*, const float*, float*, int, int, int);")
+    assert others(tmp_path / "a.cu") == "api.hh"
+
+
+@pytest.mark.parametrize("marker", ["git", "workspace"])
+def test_the_whole_project_is_looked_through(tmp_path, marker):
+    for folder in ("src", "app", *[".git"] * (marker == "git")):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "src" / "a.cu").write_text(MATMUL)
+    (tmp_path / "app" / "main.cu").write_text(
+        '#include "../src/a.cu"\nvoid f() { matmul<<<1, 1>>>(0, 0, 0, 1, 1, 1); }'
+    )
+    assert others(tmp_path / "src" / "a.cu", str(tmp_path) if marker == "workspace" else None) == "app/main.cu"
 
 
 def test_a_header_may_always_be_launched_from_elsewhere(tmp_path):
     assert others(tmp_path / "a.cuh") == "the files that include this one"
+
+
+def test_separate_buffers_at_one_launch_prove_nothing_of_another_file(tmp_path):
+    text = """__global__ void sums(const float* x, float* y, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) for (int k = 0; k < n; ++k) y[i] += x[k * n + i];
+    }
+    void run() {
+        int n = 2048; float *x, *y;
+        cudaMalloc(&x, n * n * sizeof(float)); cudaMalloc(&y, n * sizeof(float));
+        sums<<<(n + 63) / 64, 64>>>(x, y, n);
+    }"""
+
+    def conditions():
+        request = Request(str(tmp_path / "a.cu"), text, device_named("h200"))
+        options = SearchOptions(technique="accumulate_in_register")
+        return optimize_with(None, request, 0, options, None, lambda _: None).offer.conditions
+
+    assert conditions() == ()
+    (tmp_path / "b.cu").write_text("void other(float* x) { sums<<<1, 8>>>(x, x + 8, 8); }")
+    assert "launches in b.cu were not checked" in conditions()[0]

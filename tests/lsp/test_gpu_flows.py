@@ -3,7 +3,7 @@
 import psutil
 import pytest
 
-from tests.kernels import DOUBLES_ARE_SLOW, SUMS
+from tests.kernels import DOUBLES_ARE_SLOW, SCALE, SUMS
 from tests.lsp.client import TIMEOUT_S, Client
 from warpwise.store.database import Store
 
@@ -73,6 +73,16 @@ def test_a_save_times_only_what_changed_and_a_slowdown_is_pointed_out(client, ur
     assert [each["message"].split()[0] for each in last if each.get("code") == "slowdown"] == ["shift"]
 
 
+def test_two_launches_at_one_size_keep_their_own_histories(client, emulated_gpu, tmp_path):
+    emulated_gpu.script(rules=[{"block": [32, 1, 1], "us": 300}])
+    uri = client.open(tmp_path / "a.cu", SCALE.replace("(x, n); }", "(x, n);\n scale<<<1, 32>>>(x, n); }"))
+    client.save(uri)
+    client.wait_until(lambda: "Last measurements: 300 µs" in client.hover(uri, "scale<<<1"))
+    assert "100 µs" not in client.hover(uri, "scale<<<1")
+    published = client.all("textDocument/publishDiagnostics")
+    assert not any(each.get("code") == "slowdown" for params in published for each in params["diagnostics"])
+
+
 def test_a_newer_save_cancels_the_older(client, uri, emulated_gpu):
     emulated_gpu.script(rules=[{"block": [256, 1, 1], "hang": True}], wait_speed=0.01)
     client.save(uri)
@@ -124,8 +134,12 @@ def test_an_accepted_rewrite_is_confirmed_and_stored(client, emulated_gpu, tmp_p
 @pytest.mark.parametrize(
     ("script", "objection"),
     [
-        ({"rules": [DOUBLES_ARE_SLOW], "us": 620}, "is slower: it takes 2.00× as long"),
-        ({"rules": [{"ptx": "mul.f64", "wrong": False}], "wrong": True}, "differs from the original: at rows=512"),
+        ({"rules": [DOUBLES_ARE_SLOW], "us": 620}, "is slower: it was measured to take 2.00× as long on H200 at rows"),
+        ({"us": 310}, "is not measurably faster"),
+        (
+            {"rules": [{"ptx": "mul.f64", "wrong": False}], "wrong": True},
+            "differs from the original on the GPU: at rows=512",
+        ),
     ],
 )
 def test_a_slower_or_different_rewrite_is_reverted_without_losing_what_was_typed(

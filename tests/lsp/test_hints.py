@@ -148,6 +148,26 @@ def test_saving_a_header_updates_the_files_that_include_it(client, tmp_path):
     header.write_text("#define BLOCK 512\n")
     client.save(header.as_uri())
     assert "block 512" in client.hover(uri)
+    header.write_text("#define BLOCK 1024\n")
+    client.notify("workspace/didChangeWatchedFiles", {"changes": [{"uri": header.as_uri(), "type": 2}]})
+    assert "block 1024" in client.hover(uri)
+
+
+def test_a_kernel_from_a_header_has_its_hint_and_hover_at_its_launch(client, tmp_path):
+    kernel, _, launch = SCALE.partition("void run")
+    (tmp_path / "scale.cuh").write_text(kernel)
+    uri = client.open(tmp_path / "a.cu", f'#include "scale.cuh"\nvoid run{launch}')
+    (hint,) = client.hints(uri)
+    assert hint["position"]["line"] == 1
+    assert "block 256" in client.hover(uri, "scale<<<")
+    assert client.actions(uri, "scale<<<") == []
+
+
+def test_half_a_surrogate_pair_and_a_malformed_request_get_answers(client, tmp_path):
+    uri = client.open(tmp_path / "a.cu", "// \ud83d\n" + SCALE)
+    assert len(client.hints(uri)) == 1
+    with pytest.raises(RuntimeError, match="-32602"):
+        client.request("textDocument/hover", {"textDocument": {"uri": uri}})
 
 
 def test_the_server_goes_on_after_its_workers_are_killed(client, tmp_path):

@@ -38,6 +38,7 @@ def request_for(path: Path, device: Device, arguments: Namespace) -> Request:
         include_dirs=tuple(arguments.include_dirs),
         spec_path=arguments.spec and str(arguments.spec),
         settings=dict(arguments.set),
+        workspace=str(Path.cwd()),
     )
 
 

@@ -89,7 +89,7 @@ def _history(point: Point, device: Device, store: Store) -> tuple[PastMeasuremen
     compiled = point.compiled
     try:
         current = store.latest(compiled, point.launch, device.key, compiler_version())
-        past = store.history(point.absolute_path, point.launch.kernel, point.size, device.key, _HISTORY)
+        past = store.history(point.absolute_path, point.series, point.size, device.key, _HISTORY)
     except StoreError:
         # The forecast's notes say what is wrong with the store.
         return ()

@@ -1,12 +1,14 @@
 """From the search's candidates to the one rewrite that is offered, if any."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from time import monotonic
 from typing import Literal
 
 from warpwise.domain.device import Device
 from warpwise.domain.errors import WarpwiseError
 from warpwise.domain.forecast import Ratio
+from warpwise.domain.verdict import Verdict
 from warpwise.engine.measuring import compare_on_gpu
 from warpwise.engine.other_launches import files_that_may_launch
 from warpwise.engine.problem import KernelProblem
@@ -14,9 +16,9 @@ from warpwise.engine.reports import Offer, RewriteStep
 from warpwise.engine.variants import Variant, mean_ratio
 from warpwise.gpu.local import GpuChoice
 from warpwise.search.problem import Found
-from warpwise.search.shortlist import measuring_order
+from warpwise.search.shortlist import SURE_GAIN, shortlist
+from warpwise.verify.assumptions import NO_OVERLAP
 
-SURE_GAIN = 1.1
 _MEASURED_GAIN = 1.03
 _AS_GOOD = 1.05
 # What a rewrite may lose to one that assumes more. Forecasts of such near twins cannot be told apart more finely.
@@ -24,8 +26,7 @@ _WORTH_NO_CONDITIONS = 1.25
 _SLOWER = 0.95
 _LAUNCH_NOISE_US = 0.5
 _MOST_VERIFIED = 6
-_FEWEST_MEASURED = 3
-_GPU_BUDGET_S = 20.0
+_MEASURING_BUDGET_S = 30.0
 
 
 class Finalists:
@@ -43,22 +44,18 @@ class Finalists:
     def best_measured(self, device: Device, gpu: GpuChoice) -> Offer | None:
         """Falls back on forecasts if the GPU cannot be had."""
         speedups = [self._problem.screened_speedup(each.state) for each in self._found]
-        order = [at for at in measuring_order(speedups) if speedups[at].high > SURE_GAIN]
         offers: list[Offer] = []
-        spent_s = 0.0
-        for at in order[: min(max(_FEWEST_MEASURED, len(speedups) // 4), _MOST_VERIFIED)]:
-            found = self._found[at]
-            if spent_s > _GPU_BUDGET_S or not self._passes(found):
+        deadline = monotonic() + _MEASURING_BUDGET_S
+        for found in (self._found[at] for at in shortlist(speedups)):
+            if (self.timed and monotonic() > deadline) or not self._passes(found):
                 continue
             self._announce("Timing a finalist on the GPU")
-            started = monotonic()
             try:
                 outcome = compare_on_gpu(found.state.pairs, device, gpu)
             except WarpwiseError as error:
                 self.notes.append(f"The GPU could not time the finalists: {error}")
                 # What the GPU has turned down must not come back on a forecast.
                 return _best(offers) if self.timed else self.best_forecast()
-            spent_s += monotonic() - started
             self.timed += 1
             self.notes += outcome.notes
             if outcome.difference:
@@ -108,9 +105,6 @@ class Finalists:
 
     def _offer(self, found: Found[Variant], speedup: Ratio, evidence: Literal["measured", "forecast"]) -> Offer:
         variant, verdict = found.state, self._problem.verdict(found.state)
-        conditions = [f"it assumes that {each}" for each in variant.assumes]
-        if variant.changes_launch and (others := files_that_may_launch(self._problem.original.subject)):
-            conditions.append(f"it changes the launch shape, and launches in {others} are not changed with it")
         return Offer(
             text=variant.subject.source.text,
             steps=tuple(RewriteStep(step.move.technique, step.description) for step in found.steps),
@@ -119,8 +113,25 @@ class Finalists:
             sizes=tuple(before.size for before, _ in variant.pairs),
             verification=verdict.reason,
             numerics=verdict.numerics,
-            conditions=tuple(conditions),
+            conditions=tuple(self._conditions(variant, verdict)),
+            is_unsure=evidence == "forecast"
+            and not all(self._problem.forecast(each).confident for each in variant.pairs[-1]),
         )
+
+    def _conditions(self, variant: Variant, verdict: Verdict) -> Iterator[str]:
+        yield from (f"it assumes that {each}" for each in variant.assumes)
+        by_model = any(move.by_model for move, _ in variant.history)
+        # What was proved or checked at this file's launches says nothing of another file's.
+        is_local = by_model or NO_OVERLAP in verdict.assumes
+        if (variant.changes_launch or is_local) and (others := self._other_files):
+            if variant.changes_launch:
+                yield f"it changes the launch shape, and launches in {others} are not changed with it"
+            else:
+                yield f"launches in {others} were not checked; they need the same shape, and buffers that do not overlap"
+
+    @cached_property
+    def _other_files(self) -> str | None:
+        return files_that_may_launch(self._problem.original.subject, self._problem.request.workspace)
 
 
 def _may_displace(found: Found[Variant], offer: Offer) -> bool:

@@ -24,6 +24,13 @@ class Point:
     workload: Workload
     size: Size
     launch: Launch
+    ordinal: int = 0
+    """Among the kernel's workloads."""
+
+    @property
+    def series(self) -> str:
+        """The name under which this launch's times are compared across edits."""
+        return f"{self.launch.kernel} #{self.ordinal + 1}" if self.ordinal else self.launch.kernel
 
     @property
     def compiled(self) -> CompiledKernel:
@@ -91,15 +98,16 @@ def _check_settings(request: Request, source: SourceFile, kernels: Sequence[Kern
 
 
 def _outline(position: int, kernel: Kernel, source: SourceFile) -> KernelOutline:
+    launch_lines = tuple(site.line for site in source.launches_of(kernel))
     first = kernel.line - source.data.count(b"\n", kernel.span[0], kernel.name_node.start_byte)
     return KernelOutline(
         position=position,
         name=kernel.qualified_name,
         path=kernel.path,
         line=kernel.line,
-        lines=(first if kernel.path == source.path else kernel.line, kernel.body.end_point.row + 1),
+        lines=(first, kernel.body.end_point.row + 1) if kernel.path == source.path else (launch_lines[0],) * 2,
         body_byte=kernel.body.start_byte + 1,
-        launch_lines=tuple(site.line for site in source.launches_of(kernel)),
+        launch_lines=launch_lines,
     )
 
 
@@ -128,8 +136,8 @@ def counterpart(kernel: Kernel, original: SourceFile, other: SourceFile) -> Kern
 def points_of(workloads: Sequence[Workload], every_size: bool = True) -> list[Point]:
     """Without `every_size`, only the last size that each launch is reached at. Raises InputError if there is none."""
     points = []
-    for workload in workloads:
-        reached = list(_reached(workload))
+    for ordinal, workload in enumerate(workloads):
+        reached = list(_reached(workload, ordinal))
         points += reached if every_size else reached[-1:]
     if not points:
         first = workloads[0]
@@ -139,7 +147,7 @@ def points_of(workloads: Sequence[Workload], every_size: bool = True) -> list[Po
     return points
 
 
-def _reached(workload: Workload) -> Iterator[Point]:
+def _reached(workload: Workload, ordinal: int) -> Iterator[Point]:
     line = workload.site.line if workload.site else workload.kernel.line
     for size in workload.sizes:
         where = f" at {describe_size(size)}" if size else ""
@@ -148,4 +156,4 @@ def _reached(workload: Workload) -> Iterator[Point]:
         if launch := workload.launch(size):
             if problem := launch_problem(workload, launch):
                 raise InputError(f"the launch fails{where}: {problem}", workload.source.path, line)
-            yield Point(workload, size, launch)
+            yield Point(workload, size, launch, ordinal)

@@ -67,7 +67,7 @@ def confirm(original: Request, position: int, rewritten: Request, choice: GpuCho
 def compare_on_gpu(pairs: Sequence[tuple[Point, Point]], device: Device, choice: GpuChoice) -> Confirmation:
     ratios: list[Ratio] = []
     notes = []
-    slower_at = None
+    slower_at, sizes = None, tuple(before.size for before, _ in pairs)
     with Store() as store:
         for before, after in pairs:
             expected = [_expected_us(point, device, store) or 0 for point in (before, after)]
@@ -75,7 +75,7 @@ def compare_on_gpu(pairs: Sequence[tuple[Point, Point]], device: Device, choice:
             duel = gpu_for(choice).compare(launches[0], launches[1], before.workload.tolerance, max(expected))
             if duel.difference or duel.ratio is None or duel.after is None:
                 where = f"at {describe_size(before.size)}, " if before.size else ""
-                return Confirmation(None, f"{where}{duel.difference}", None, ())
+                return Confirmation(None, f"{where}{duel.difference}", None, sizes, ())
             ratios.append(duel.ratio)
             notes += [f"`{name}` could not be compared: the original's own results vary." for name in duel.unchecked]
             if duel.ratio.high < _SLOWER and duel.after.time_us > duel.before.time_us + _LAUNCH_NOISE_US:
@@ -85,7 +85,7 @@ def compare_on_gpu(pairs: Sequence[tuple[Point, Point]], device: Device, choice:
                 store_measurement(store, after, device, duel.after)
             except WarpwiseError as error:
                 notes.append(str(error))
-    return Confirmation(mean_ratio(ratios), None, slower_at, tuple(dict.fromkeys(notes)))
+    return Confirmation(mean_ratio(ratios), None, slower_at, sizes, tuple(dict.fromkeys(notes)))
 
 
 def _expected_us(point: Point, device: Device, store: Store) -> float | None:
@@ -100,7 +100,7 @@ def _expected_us(point: Point, device: Device, store: Store) -> float | None:
 
 def store_measurement(store: Store, point: Point, device: Device, measurement: Measurement) -> None:
     kernel, launch = replace(point.compiled, path=point.absolute_path), point.launch
-    store.add(Record(kernel, launch, device, compiler_version(), launch.kernel, point.size, measurement, time.time()))
+    store.add(Record(kernel, launch, device, compiler_version(), point.series, point.size, measurement, time.time()))
 
 
 def _with_counts(point: Point, users: Iterable[Point]) -> Launch:

@@ -8,7 +8,7 @@ from time import monotonic
 
 from warpwise.domain.errors import InputError, UnsupportedError, WarpwiseError
 from warpwise.domain.forecast import LIMIT_NAMES
-from warpwise.engine.finalists import SURE_GAIN, Finalists
+from warpwise.engine.finalists import Finalists
 from warpwise.engine.loading import workloads_at
 from warpwise.engine.problem import KernelProblem
 from warpwise.engine.reports import Optimization, SearchProgress
@@ -23,6 +23,7 @@ from warpwise.rewrites.registry import TECHNIQUES
 from warpwise.rewrites.rewrite import Subject
 from warpwise.search.monte_carlo import search
 from warpwise.search.problem import Budget, Progress, SearchResult
+from warpwise.search.shortlist import SURE_GAIN
 from warpwise.search.storage import default_graph
 from warpwise.store.database import Store
 

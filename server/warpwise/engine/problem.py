@@ -25,7 +25,7 @@ class KernelProblem:
     def __init__(
         self, request: Request, subject: Subject, options: SearchOptions, store: Store, writer: ModelWriter | None
     ) -> None:
-        self._request = request
+        self.request = request
         self._options = options
         self._store = store
         self._writer = writer
@@ -84,7 +84,7 @@ class KernelProblem:
         return forecast_ratio(self.forecast(before), self.forecast(after))
 
     def forecast(self, point: Point) -> Forecast:
-        return forecast_point(point, self._request.device, self._store)
+        return forecast_point(point, self.request.device, self._store)
 
     def longest_forecast(self, state: Variant) -> Forecast:
         return self.forecast(state.pairs[(2 * _SEARCH_POINTS - 1) * len(state.pairs) // (2 * _SEARCH_POINTS)][1])
@@ -94,7 +94,7 @@ class KernelProblem:
         try:
             source = original.source.with_text(rewrite.text)
             kernel = counterpart(original.kernel, original.source, source)
-            workloads = workloads_for(self._request, source, kernel)
+            workloads = workloads_for(self.request, source, kernel)
             pairs = paired_points(original.workloads, workloads)
         except WarpwiseError as error:
             return Failure(str(error))

@@ -19,7 +19,7 @@ class KernelOutline:
     path: str
     line: int
     lines: tuple[int, int]
-    """The first and the last."""
+    """The first and the last. For a kernel that is defined in a header, both are its first launch's."""
     body_byte: int
     """Just after the opening brace."""
     launch_lines: tuple[int, ...]
@@ -113,6 +113,8 @@ class Offer:
     numerics: str
     conditions: tuple[str, ...]
     """What the user must agree to first: what it assumes, and other files whose launches must change too."""
+    is_unsure: bool
+    """The speedup rests on a forecast that is not confident."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,7 @@ class Confirmation:
     speedup: Ratio | None
     difference: str | None
     slower_at: Size | None
+    sizes: tuple[Size, ...]
     notes: tuple[str, ...]
 
 

@@ -20,6 +20,8 @@ class Request:
     include_dirs: tuple[str, ...] = ()
     spec_path: str | None = None
     settings: Mapping[str, int | float] = field(default_factory=dict)
+    workspace: str | None = None
+    """The folder of the project that the file may belong to."""
     revision: int = 0
     """Requests that are equal share their work, so this changes whenever a header or a spec may have."""
 

@@ -63,13 +63,13 @@ def paired_points(before: Sequence[Workload], after: Sequence[Workload]) -> list
         raise InputError(f"the kernel has {len(after)} launches where it had {len(before)}", after[0].source.path)
     pairs = []
     for point in points_of(before):
-        workload = after[before.index(point.workload)]
+        workload = after[point.ordinal]
         launch = workload.launch(point.size)
         problem = launch_problem(workload, launch) if launch else "the host code does not reach it"
         if launch is None or problem:
             line = workload.site.line if workload.site else None
             raise InputError(f"the launch fails: {problem}", workload.source.path, line)
-        pairs.append((point, Point(workload, point.size, launch)))
+        pairs.append((point, Point(workload, point.size, launch, point.ordinal)))
     return pairs
 
 

@@ -1,10 +1,10 @@
 """Figures in words, as both front ends show them. `≈` marks a forecast, `≈?` an unsure one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from warpwise.domain.forecast import LIMIT_NAMES, Finding, Ratio
-from warpwise.domain.launch import Dim3, describe_size
+from warpwise.domain.launch import Dim3, Size, describe_size
 from warpwise.engine.reports import LaunchReport, Offer, SearchProgress
 from warpwise.engine.requests import Request
 
@@ -26,6 +26,8 @@ _SLOWDOWN_US = 0.5
 
 
 def duration(microseconds: float, digits: int = 2) -> str:
+    if microseconds < 0.1:
+        return "under 0.1 µs"
     rounded = float(f"{microseconds:.{digits}g}")
     unit, scale = next((each for each in (("s", 1e6), ("ms", 1e3)) if rounded >= each[1]), ("µs", 1.0))
     value = rounded / scale
@@ -71,7 +73,10 @@ def explanation(launch: LaunchReport, request: Request) -> Iterator[tuple[str, s
             yield "Unsure", "; ".join(forecast.doubts)
         yield from (("Note", note) for note in forecast.notes)
     share = min(forecast.floor_us / (measured.time_us if measured else forecast.time_us), 1)
-    yield "At the device's limit", f"≈ {duration(forecast.floor_us)}, so it runs at {percent(share)} of the peak"
+    yield (
+        "At the device's limit",
+        f"{'≈ ' * (forecast.floor_us >= 0.1)}{duration(forecast.floor_us)}, so it runs at {percent(share)} of the peak",
+    )
     spills = f", {launch.spill_bytes} bytes spilled" if launch.spill_bytes else ""
     yield "Resources", f"{launch.registers} registers{spills}, {forecast.occupancy:.0%} occupancy"
     shared = f", {launch.shared_bytes} bytes of dynamic shared memory" if launch.shared_bytes else ""
@@ -129,12 +134,16 @@ def gain(speedup: Ratio) -> str:
     return f"{speedup.value:.{1 if speedup.value >= 1.5 else 2}f}× faster"
 
 
+def at_sizes(measured: Sequence[Size]) -> str:
+    distinct = list(dict.fromkeys(map(describe_size, measured)))
+    return f" over {len(distinct)} sizes" if len(distinct) > 1 else f" at {distinct[0]}" if distinct[0] else ""
+
+
 def offer_headline(offer: Offer, request: Request) -> str:
     speedup = offer.speedup
-    distinct = list(dict.fromkeys(map(describe_size, offer.sizes)))
-    over = f" over {len(distinct)} sizes" if len(distinct) > 1 else f" at {distinct[0]}" if distinct[0] else ""
-    claim = f"measured {gain(speedup)}" if offer.evidence == "measured" else f"forecast ≈ {gain(speedup)}"
-    return f"{claim} on {request.device.name}{over} (90% interval {speedup.low:.2f} to {speedup.high:.2f})"
+    kind = "measured" if offer.evidence == "measured" else f"forecast ≈{'?' * offer.is_unsure}"
+    where = f"on {request.device.name}{at_sizes(offer.sizes)}"
+    return f"{kind} {gain(speedup)} {where} (90% interval {speedup.low:.2f} to {speedup.high:.2f})"
 
 
 def offer_numerics(offer: Offer) -> str:

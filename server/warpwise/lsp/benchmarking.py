@@ -3,7 +3,6 @@
 import asyncio
 
 from lsprotocol import types
-from pygls.uris import to_fs_path
 
 from warpwise.domain.errors import UnavailableError, WarpwiseError
 from warpwise.domain.launch import describe_size
@@ -45,14 +44,8 @@ class Benchmarker:
 
     def saved(self, uri: str) -> None:
         """Times what the save may have changed: the file's own kernels, and those of open files that include it."""
-        path, session = to_fs_path(uri), self._session
-        affected = [
-            snapshot.uri
-            for snapshot in session.documents.snapshots.values()
-            if snapshot.uri == uri or uri.endswith(".toml") or (snapshot.outline and path in snapshot.outline.headers)
-        ]
-        if others := [each for each in affected if each != uri]:
-            session.look_again(*others)
+        session = self._session
+        affected = session.changed_on_disk(uri)
         for each in affected if session.settings.benchmark_on_save and session.gpu else ():
             if older := self._after_save.get(each):
                 older.cancel()

@@ -18,12 +18,13 @@ def diagnostics(snapshot: Snapshot) -> Iterator[types.Diagnostic]:
         yield _no_forecast(snapshot, snapshot.outline.error, 1)
     for kernel in snapshot.kernels:
         report = snapshot.reports.get(kernel.position)
+        line = kernel.line if snapshot.defines(kernel) else kernel.lines[0]
         if isinstance(report, WarpwiseError):
-            yield _no_forecast(snapshot, report, kernel.line)
+            yield _no_forecast(snapshot, report, line)
         elif report:
             yield from finding_diagnostics(snapshot, kernel)
             for slowdown in filter(None, map(wording.slowdown, report.launches)):
-                yield _on_line(snapshot, kernel.line, f"{kernel.name} is {slowdown}", _Severity.Warning, "slowdown")
+                yield _on_line(snapshot, line, f"{kernel.name} is {slowdown}", _Severity.Warning, "slowdown")
         for fault in snapshot.faults.get(kernel.position, ()):
             message = f"With guessed sizes or data, {fault.message}" if fault.guessed else fault.message
             severity = _Severity.Information if fault.guessed else _Severity.Error
@@ -32,7 +33,7 @@ def diagnostics(snapshot: Snapshot) -> Iterator[types.Diagnostic]:
 
 def finding_diagnostics(snapshot: Snapshot, kernel: KernelOutline) -> list[types.Diagnostic]:
     report = snapshot.reports.get(kernel.position)
-    if not isinstance(report, KernelReport):
+    if not (snapshot.defines(kernel) and isinstance(report, KernelReport)):
         return []
     found = {}
     for launch in report.launches:

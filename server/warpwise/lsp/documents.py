@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from warpwise.domain.errors import WarpwiseError
 from warpwise.domain.verdict import Fault
@@ -34,7 +35,16 @@ class Snapshot:
 
     @property
     def kernels(self) -> list[KernelOutline]:
-        return [each for each in self.outline.kernels if each.path == self.request.path] if self.outline else []
+        """Its own, and those of its headers that it launches."""
+        return list(self.outline.kernels) if self.outline else []
+
+    def defines(self, kernel: KernelOutline) -> bool:
+        return kernel.path == self.request.path
+
+    def may_include(self, path: Path) -> bool:
+        """By name alone, since one file can be reached by many paths."""
+        included = self.outline is not None and any(Path(each).name == path.name for each in self.outline.headers)
+        return included or path.name in self.text.text
 
     def has_reports(self, wanted: Callable[[KernelOutline], bool]) -> bool:
         return self.outline is not None and all(each.position in self.reports for each in self.kernels if wanted(each))
@@ -107,7 +117,7 @@ class Documents:
         self._on_update(snapshot)
         await asyncio.sleep(_PAUSE_BEFORE_CHECKS_S)
         for kernel in snapshot.kernels:
-            if isinstance(snapshot.reports[kernel.position], KernelReport):
+            if snapshot.defines(kernel) and isinstance(snapshot.reports[kernel.position], KernelReport):
                 await self._check(snapshot, kernel)
 
     async def _check(self, snapshot: Snapshot, kernel: KernelOutline) -> None:

@@ -18,6 +18,7 @@ from warpwise.workers.background import BackgroundWorker
 
 _CONFIRM_LIMIT_S = 600.0
 _CHANGE_NOTICE_S = 2.0
+_NOISE = 1.01
 
 
 class Optimizer:
@@ -97,11 +98,12 @@ class Optimizer:
         finally:
             worker.stop()
         self._session.look_again(snapshot.uri)
-        if objection := _objection(outcome):
-            if await self._editor.offer(f"On the GPU, the rewritten {kernel.name} {objection}.", "Revert", "Keep"):
+        where = f"on {snapshot.request.device.name}{wording.at_sizes(outcome.sizes)}"
+        if objection := _objection(outcome, where):
+            if await self._editor.offer(f"The rewritten {kernel.name} {objection}.", "Revert", "Keep"):
                 await self._revert(snapshot, kernel, offer)
         elif outcome.speedup:
-            gain = f"{kernel.name}: measured {wording.gain(outcome.speedup)} on {snapshot.request.device.name}"
+            gain = f"{kernel.name}: measured {wording.gain(outcome.speedup)} {where}"
             self._editor.tell(" ".join((f"{gain}, and no difference was found.", *outcome.notes)))
 
     async def _revert(self, original: Snapshot, kernel: KernelOutline, offer: Offer) -> None:
@@ -116,11 +118,14 @@ class Optimizer:
             self._editor.warn(f"The editor did not apply the revert of {kernel.name}, so nothing changed.")
 
 
-def _objection(outcome: Confirmation) -> str | None:
-    if outcome.difference or outcome.speedup is None:
-        return f"differs from the original: {outcome.difference}"
-    if outcome.speedup.value < 1:
-        return f"is slower: it takes {1 / outcome.speedup.value:.2f}× as long"
+def _objection(outcome: Confirmation, where: str) -> str | None:
+    speedup = outcome.speedup
+    if outcome.difference or speedup is None:
+        return f"differs from the original on the GPU: {outcome.difference}"
+    if speedup.high < 1 / _NOISE:
+        return f"is slower: it was measured to take {1 / speedup.value:.2f}× as long {where}"
+    if speedup.low < _NOISE:
+        return f"is not measurably faster {where}"
     if outcome.slower_at is not None:
-        return f"is {wording.gain(outcome.speedup)} on the whole, but slower at {describe_size(outcome.slower_at)}"
+        return f"was measured {wording.gain(speedup)} {where}, but slower at {describe_size(outcome.slower_at)}"
     return None

@@ -1,7 +1,9 @@
 """Where pygls's own handling of the protocol falls short."""
 
+from typing import Any
+
 from lsprotocol import types
-from pygls.exceptions import JsonRpcInvalidParams
+from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcInvalidRequest
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
 
@@ -12,3 +14,15 @@ class Protocol(LanguageServerProtocol):
         if params.command not in self.fm.commands:
             raise JsonRpcInvalidParams(f"there is no command {params.command}; there is: {', '.join(self.fm.commands)}")
         await self.fm.commands[params.command](params)
+
+    def structure_message(self, data: dict[str, Any]) -> Any:
+        """pygls leaves a request unanswered if it cannot read it, or if it comes after `shutdown`."""
+        is_request = data.keys() >= {"jsonrpc", "id", "method"}
+        try:
+            if is_request and self._shutdown:
+                raise JsonRpcInvalidRequest("the server has been shut down")
+            return super().structure_message(data)
+        except JsonRpcException as error:
+            if is_request:
+                self._send_response(data["id"], error=error.to_response_error())
+            raise

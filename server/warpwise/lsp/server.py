@@ -21,6 +21,7 @@ from warpwise.workers.worker import Worker
 
 # An editor that can be told to ask again gets what there is after this long.
 _PATIENCE_S = 3.0
+_WATCHED = ("**/*.{cu,cuh,h,hh,hpp,inl}", "**/warpwise.toml")
 
 
 def serve(replies: BinaryIO, worker: Worker) -> None:
@@ -63,8 +64,19 @@ def _follow_documents(server: LanguageServer, session: Session, benchmarker: Ben
         session.close(params.text_document.uri)
 
     @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
-    def changed_on_disk(_params: types.DidChangeWatchedFilesParams) -> None:
-        session.look_again()
+    def changed_on_disk(params: types.DidChangeWatchedFilesParams) -> None:
+        for change in params.changes:
+            if change.uri not in session.documents.snapshots:
+                session.changed_on_disk(change.uri)
+
+    @server.feature(types.INITIALIZED)
+    def watch_files(_params: types.InitializedParams) -> None:
+        if session.editor.supports("workspace.did_change_watched_files.dynamic_registration"):
+            options = types.DidChangeWatchedFilesRegistrationOptions(
+                [types.FileSystemWatcher(each) for each in _WATCHED]
+            )
+            watching = types.Registration("warpwise", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
+            server.client_register_capability(types.RegistrationParams([watching]))
 
 
 def _show_reports(server: LanguageServer, session: Session) -> None:

@@ -71,12 +71,15 @@ class Session:
         # A document that is not on disk gets a name, and no folder to find headers or specs in.
         path = to_fs_path(uri) or str(Path("/", PurePosixPath(uri.rpartition(":")[2]).name))
         root = Path(self._server.workspace.root_path or Path(path).parent)
+        # Half of a surrogate pair, which an editor can hold, is no text that can be sent on.
+        text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
         request = Request(
             path=path,
             text=text,
             device=self._local or self._target,
             defines=self.settings.defines,
             include_dirs=tuple(str(root / folder) for folder in self.settings.include_dirs),
+            workspace=self._server.workspace.root_path,
             revision=self._revision,
         )
         encoding = types.PositionEncodingKind(self._server.workspace.position_encoding or "utf-16").value
@@ -92,6 +95,18 @@ class Session:
         for snapshot in list(self.documents.snapshots.values()):
             if not uris or snapshot.uri in uris:
                 self.update(snapshot.uri, snapshot.version, snapshot.text.text)
+
+    def changed_on_disk(self, uri: str) -> list[str]:
+        """Looks again at the documents that the file bears on, and returns them."""
+        path = Path(to_fs_path(uri) or uri)
+        affected = [
+            snapshot.uri
+            for snapshot in self.documents.snapshots.values()
+            if snapshot.uri == uri or path.suffix == ".toml" or snapshot.may_include(path)
+        ]
+        if affected:
+            self.look_again(*affected)
+        return affected
 
     async def find_kernel(self, target: object) -> tuple[Snapshot, KernelOutline]:
         """`target` is a command's argument. Its line may be out of date, so it only tells namesakes apart."""

@@ -29,17 +29,21 @@ def touches(kernel: KernelOutline, lines: types.Range) -> bool:
 
 def inlay_hints(snapshot: Snapshot, lines: types.Range) -> Iterator[types.InlayHint]:
     for kernel in snapshot.kernels:
-        report = snapshot.reports.get(kernel.position)
-        if isinstance(report, KernelReport):
-            brace = snapshot.text.at_byte(kernel.body_byte)
-            # After the brace if that ends the signature, else after the signature, so it stays beside the name.
-            brace_line = snapshot.text.line_range(brace.line + 1)
-            is_alone = brace_line.start.character + 1 == brace.character and brace.line >= kernel.line
-            position = snapshot.text.line_range(brace.line).end if is_alone else brace_line.end
-            if lines.start.line <= position.line <= lines.end.line:
-                launch = main_launch(report)
-                tooltip = f"{wording.headline(launch, snapshot.request)} · {wording.sizes(launch)}".rstrip(" ·")
-                yield types.InlayHint(position, wording.short_time(launch), tooltip=tooltip, padding_left=True)
+        report, position = snapshot.reports.get(kernel.position), _hint_position(snapshot, kernel)
+        if isinstance(report, KernelReport) and lines.start.line <= position.line <= lines.end.line:
+            launch = main_launch(report)
+            tooltip = f"{wording.headline(launch, snapshot.request)} · {wording.sizes(launch)}".rstrip(" ·")
+            yield types.InlayHint(position, wording.short_time(launch), tooltip=tooltip, padding_left=True)
+
+
+def _hint_position(snapshot: Snapshot, kernel: KernelOutline) -> types.Position:
+    """At the end of the signature's last line. A kernel from a header has its hint at its first launch."""
+    if not snapshot.defines(kernel):
+        return snapshot.text.line_range(kernel.lines[0]).end
+    brace = snapshot.text.at_byte(kernel.body_byte)
+    brace_line = snapshot.text.line_range(brace.line + 1)
+    starts_line = brace_line.start.character + 1 == brace.character and brace.line >= kernel.line
+    return snapshot.text.line_range(brace.line).end if starts_line else brace_line.end
 
 
 def code_lenses(snapshot: Snapshot, has_gpu: bool) -> Iterator[types.CodeLens]:
@@ -50,7 +54,8 @@ def code_lenses(snapshot: Snapshot, has_gpu: bool) -> Iterator[types.CodeLens]:
             titles = [(f"No forecast: {reason(report, snapshot)}", EXPLAIN)]
         elif report:
             launch = main_launch(report)
-            titles = [(wording.headline(launch, snapshot.request), EXPLAIN), ("Optimize", OPTIMIZE)]
+            titles = [(wording.headline(launch, snapshot.request), EXPLAIN)]
+            titles += [("Optimize", OPTIMIZE)] * snapshot.defines(kernel)
             titles += [("Benchmark", BENCHMARK)] * has_gpu + [(wording.sizes(launch), EXPLAIN)] * bool(launch.size)
         for title, command in titles:
             yield types.CodeLens(snapshot.text.line_range(kernel.lines[0]), _command(title, command, snapshot, kernel))
@@ -60,7 +65,8 @@ async def code_actions(documents: Documents, snapshot: Snapshot, lines: types.Ra
     """Each is a command, not an edit: only `workspace/applyEdit` is checked against the document's version."""
     actions = []
     for kernel in snapshot.kernels:
-        if not (touches(kernel, lines) and isinstance(snapshot.reports[kernel.position], KernelReport)):
+        is_wanted = snapshot.defines(kernel) and touches(kernel, lines)
+        if not (is_wanted and isinstance(snapshot.reports[kernel.position], KernelReport)):
             continue
         command = _command("Optimize this kernel", OPTIMIZE, snapshot, kernel)
         actions.append(types.CodeAction(command.title, types.CodeActionKind.RefactorRewrite, command=command))
@@ -81,7 +87,7 @@ def _command(title: str, name: str, snapshot: Snapshot, kernel: KernelOutline, *
 
 def is_explained_at(kernel: KernelOutline, line: int, snapshot: Snapshot) -> bool:
     """Its signature and its launches. The body is left to clangd."""
-    last = snapshot.text.at_byte(kernel.body_byte).line + 1
+    last = snapshot.text.at_byte(kernel.body_byte).line + 1 if snapshot.defines(kernel) else 0
     return kernel.lines[0] <= line <= last or line in kernel.launch_lines
 
 

@@ -20,6 +20,8 @@ def check_content(data: bytes, path: str) -> None:
         raise InputError(f"the file is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB", path)
     if b"\0" in data:
         raise InputError("the file is binary or UTF-16; save it as UTF-8 text", path)
+    if b"\r" in data.rstrip() and b"\n" not in data:
+        raise InputError("its lines end in CR alone; save it with LF or CRLF", path)
 
 
 def read_bytes(path: Path) -> bytes:
