@@ -25,6 +25,8 @@ def main() -> int:
         venv.create(TOOLS, with_pip=True)
         if status := subprocess.call([SCRIPTS / "python", "-m", "pip", "install", "--quiet", "uv>=0.13,<1"]):
             return status
+    # Without cached bytecode, each of warpwise's worker processes takes a second longer to start.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     command = [str(SCRIPTS / "uv"), "run", "--frozen", "--project", str(ROOT), *sys.argv[1:]]
     if os.name == "nt":
         return subprocess.call(command)

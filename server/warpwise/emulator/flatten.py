@@ -47,7 +47,17 @@ def flatten(module: Module, kernel: Function) -> FlatKernel:
     inliner = _Inliner(module, depth)
     inliner.inline(_Frame(kernel, "", {}, None, None, (kernel.name,)))
     _promote_call_parameters(inliner.flat)
+    _drop_unused_variables(inliner.flat)
     return inliner.flat
+
+
+def _drop_unused_variables(flat: FlatKernel) -> None:
+    """Library headers declare over a thousand, and each would be laid out again for every launch."""
+    operands = (operand for item in flat.body if isinstance(item, Instruction) for operand in item.operands)
+    bases = (operand.base if isinstance(operand, Address) else operand for operand in operands)
+    used = {base.name for base in bases if isinstance(base, Symbol)}
+    used |= {target.name for variable in flat.variables for _, target in variable.pointers}
+    flat.variables = [variable for variable in flat.variables if variable.name in used]
 
 
 def _inlined_size(module: Module, kernel: Function, recursion_depth: int) -> int:

@@ -127,7 +127,7 @@ class Finalists:
             if variant.changes_launch:
                 yield f"it changes the launch shape, and launches in {others} are not changed with it"
             else:
-                yield f"launches in {others} were not checked; they need the same shape, and buffers that do not overlap"
+                yield f"launches in {others} were not checked; they need this shape, and buffers that do not overlap"
 
     @cached_property
     def _other_files(self) -> str | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from warpwise.domain.errors import WarpwiseError
 from warpwise.rewrites.leftovers import is_header
 from warpwise.rewrites.rewrite import Subject
+from warpwise.rewrites.variables import code_of
 from warpwise.source.file import SourceFile, read_source
 from warpwise.source.tokens import tokenize
 
@@ -19,7 +20,7 @@ _MOST_NAMED = 3
 def files_that_may_launch(subject: Subject, workspace: str | None) -> str | None:
     """Looks through the file's git checkout, else the workspace that holds it, else its folder."""
     path, name = Path(subject.source.path).absolute(), subject.kernel.name
-    if is_header(subject.source.path):
+    if is_header(code_of(subject.source)):
         return "the files that include this one"
     roots = [folder for folder in path.parents if (folder / ".git").exists()]
     roots += [folder for folder in path.parents if workspace and folder == Path(workspace).absolute()]

@@ -119,7 +119,7 @@ def _far_launch_problems(runner: Runner, evidence: Evidence) -> Iterator[str]:
             continue
         least = least_size(far, [name], lambda size: bool(_launch_problem(pairing, size)), keeps_remainders=False)
         if _is_only_the_grid(pairing, least) and least[name] > runner.sizes.stated_values(name)[-1]:
-            evidence.assume(f"sizes fit the grid's index: `{name}` is under {least[name]} while the others are small")
+            evidence.assume(f"sizes fit the grid's index: `{name}` is at most {least[name] - 1}")
         elif _original_copes(pairing, least):
             yield f"{Trial(least)}, the launch fails: {_launch_problem(pairing, least)}"
 
