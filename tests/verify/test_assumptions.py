@@ -41,5 +41,5 @@ def test_a_narrow_index_assumes_that_sizes_fit(verdict, cast, spec):
 def test_a_grid_moved_to_y_assumes_that_sizes_fit_unless_the_workload_overflows_it(verdict):
     along_y = rows(ROW_SUM.replace("blockIdx.x", "blockIdx.y"), "dim3(1, (rows + 31) / 32), 32")
     (assumption,) = assumed(verdict(rows(), along_y, rows_spec()))
-    assert f"`rows` is under {65535 * 32 + 1}" in assumption
+    assert f"`rows` is at most {65535 * 32}" in assumption
     assert verdict(rows(), along_y, rows_spec("{ rows = 3000000, cols = 4 }")).outcome == "different"

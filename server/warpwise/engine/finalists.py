@@ -8,16 +8,15 @@ from typing import Literal
 from warpwise.domain.device import Device
 from warpwise.domain.errors import WarpwiseError
 from warpwise.domain.forecast import Ratio
-from warpwise.domain.verdict import Verdict
 from warpwise.engine.measuring import compare_on_gpu
 from warpwise.engine.other_launches import files_that_may_launch
 from warpwise.engine.problem import KernelProblem
 from warpwise.engine.reports import Offer, RewriteStep
 from warpwise.engine.variants import Variant, mean_ratio
 from warpwise.gpu.local import GpuChoice
+from warpwise.rewrites.registry import TECHNIQUES
 from warpwise.search.problem import Found
 from warpwise.search.shortlist import SURE_GAIN, shortlist
-from warpwise.verify.assumptions import NO_OVERLAP
 
 _MEASURED_GAIN = 1.03
 _AS_GOOD = 1.05
@@ -113,17 +112,16 @@ class Finalists:
             sizes=tuple(before.size for before, _ in variant.pairs),
             verification=verdict.reason,
             numerics=verdict.numerics,
-            conditions=tuple(self._conditions(variant, verdict)),
+            conditions=tuple(self._conditions(variant)),
             is_unsure=evidence == "forecast"
             and not all(self._problem.forecast(each).confident for each in variant.pairs[-1]),
         )
 
-    def _conditions(self, variant: Variant, verdict: Verdict) -> Iterator[str]:
+    def _conditions(self, variant: Variant) -> Iterator[str]:
         yield from (f"it assumes that {each}" for each in variant.assumes)
-        by_model = any(move.by_model for move, _ in variant.history)
         # What was proved or checked at this file's launches says nothing of another file's.
-        is_local = by_model or NO_OVERLAP in verdict.assumes
-        if (variant.changes_launch or is_local) and (others := self._other_files):
+        is_local = any(move.by_model or not TECHNIQUES[move.technique].suits_any_launch for move, _ in variant.history)
+        if is_local and (others := self._other_files):
             if variant.changes_launch:
                 yield f"it changes the launch shape, and launches in {others} are not changed with it"
             else:

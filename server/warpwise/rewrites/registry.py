@@ -15,6 +15,8 @@ class Technique:
     title: str
     """Imperative, for a code action."""
     _proposals: Callable[[Subject], Iterator[Rewrite]]
+    suits_any_launch: bool = False
+    """It takes nothing from the launches in the file: neither their shape, nor that their buffers are apart."""
 
     def propose(self, subject: Subject) -> Iterator[Rewrite]:
         """Lazily, the likeliest first. Code that cannot be read gets no proposals."""
@@ -36,7 +38,7 @@ TECHNIQUES: Mapping[str, Technique] = {
         Technique("coalesce_access", "Swap thread axes to coalesce memory accesses", coalesce_access.propose),
         Technique("tune_block", "Tune the block shape", tune_block.propose),
         Technique("accumulate_in_register", "Accumulate in a register", accumulate_in_register.propose),
-        Technique("single_precision", "Compute in single precision", single_precision.propose),
+        Technique("single_precision", "Compute in single precision", single_precision.propose, suits_any_launch=True),
     )
 }
 
