@@ -28,9 +28,10 @@ def main() -> int:
     # Without cached bytecode, each of warpwise's worker processes takes a second longer to start.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     command = [str(SCRIPTS / "uv"), "run", "--frozen", "--project", str(ROOT), *sys.argv[1:]]
-    if os.name == "nt":
-        return subprocess.call(command)
-    os.execv(command[0], command)
+    if os.name == "posix":
+        # Leaves no parent behind to catch Ctrl-C.
+        os.execv(command[0], command)
+    return subprocess.call(command)
 
 
 if __name__ == "__main__":

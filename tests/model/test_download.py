@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from tests.cli.command import warpwise
 from warpwise.domain.errors import UnavailableError
 from warpwise.model.download import DEFAULT_MODEL, download_default_model, installed_model
 
@@ -93,3 +94,10 @@ def test_a_damaged_download_is_not_kept(hub, empty_home):
         download_default_model(ignore)
     assert installed_model() is None
     assert not list(empty_home.rglob("*.partial"))
+
+
+def test_the_command_says_what_it_fetches_and_where_it_went(hub, empty_home):
+    done = warpwise("model", "download", "--json")
+    assert f"({DEFAULT_MODEL.size_gb} GB, {DEFAULT_MODEL.licence})" in done.err
+    assert (done.status, done.rows) == (0, [{"path": str(installed_model())}])
+    assert installed_model().read_bytes() == WEIGHTS
