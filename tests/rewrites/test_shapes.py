@@ -179,3 +179,33 @@ def test_a_template_constant_follows_the_block():
 def test_launch_bounds_are_kept_to():
     text = line().replace("void k", "void __launch_bounds__(128) k")
     assert [each.summary.split()[4] for each in proposals("tune_block", text)] == ["128", "64"]
+
+
+def test_locals_do_not_cross_into_a_lambda(nvcc, tmp_path):
+    shape = "int bx = 32, by = 8;\ndim3 block(bx, by), grid((rows + bx - 1) / bx, (cols + by - 1) / by);\n"
+    text = host(f"{shape}auto go = [grid, block, a, rows, cols, stream] {{ {LAUNCH} }};\ngo();")
+    swapped = first("coalesce_access", text).text
+    assert "add_block(block.y, block.x, block.z);" in swapped and "add_grid(grid.y, grid.x, grid.z);" in swapped
+    (tmp_path / "k.cu").write_text(swapped)
+    subprocess.run([nvcc, "-c", "k.cu"], cwd=tmp_path, check=True)
+
+
+def test_a_size_is_named_as_the_lambda_names_it():
+    launch = "int g = (n + 31) / 32, size = n; [g, x, size] { k<<<g, 32>>>(x, size); }();"
+    assert "k_grid((size + 256 - 1) / 256)" in first("tune_block", line(launch=launch)).text
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "opening", "closing"),
+    [
+        ("    switch (rows) {\n    case 1:\n        ", "\n        break;\n    }", "        {", "        }"),
+        ("    if (rows > 0) ", "", "    if (rows > 0) {", "    }"),
+    ],
+)
+def test_a_new_block_is_broken_into_lines(before, after, opening, closing):
+    text = host(f"{SHAPE}    other<<<grid, block>>>(a);\n{before}{LAUNCH}{after}")
+    lines = first("coalesce_access", text).text.splitlines()
+    start, inner = lines.index(opening), closing.replace("}", "    ")
+    assert lines[start + 1] == f"{inner}const dim3 add_block(8, 32);"
+    assert lines[start + 2].startswith(f"{inner}const dim3 add_grid(")
+    assert lines[start + 3 : start + 5] == [f"{inner}add<<<add_grid, add_block, 0, stream>>>(a, rows, cols);", closing]

@@ -96,12 +96,10 @@ def surrounded(code: Outline, statement: Node, before: Sequence[str], after: Seq
     has_head = parent.type in _HEADS and head.text in (")", "else", "do")
     indent, ending = indentation(code, statement.start_byte), newline(code, start)
     if not starts_line(code, start) or end is None or (needs_braces and not has_head):
-        opening, closing = (["{"], ["}"]) if needs_braces else ([], [])
-        gap = f"{ending}{indent}" if start < statement.start_byte else " "
-        return [
-            insertion(start, "".join(f"{line.strip()}{gap}" for line in (*opening, *before))),
-            insertion(statement.end_byte, "".join(f" {line.strip()}" for line in (*after, *closing))),
-        ]
+        step = indent_step(code, function.child_by_field_name("body") or statement)
+        if needs_braces:
+            return _in_new_block(code, statement, before, after, step)
+        return _on_new_lines(code, statement, before, after, step if head.text == "{" else "")
     edits = [
         insertion(line_start(code, start), "".join(f"{indent}{line}{ending}" for line in before)),
         insertion(end, "".join(f"{ending}{indent}{line}" for line in after)),
@@ -109,6 +107,29 @@ def surrounded(code: Outline, statement: Node, before: Sequence[str], after: Seq
     if needs_braces:
         edits += [insertion(head.end, " {"), insertion(end, f"{ending}{indentation(code, parent.start_byte)}}}")]
     return edits
+
+
+def _in_new_block(code: Outline, statement: Node, before: Sequence[str], after: Sequence[str], step: str) -> list[Edit]:
+    start = start_with_pragmas(code, statement)
+    outer = newline(code, start) + indentation(code, statement.start_byte)
+    inner = outer + step
+    return [
+        insertion(start, "{" + "".join(inner + line for line in (*before, ""))),
+        insertion(statement.end_byte, "".join(inner + line for line in after) + outer + "}"),
+    ]
+
+
+def _on_new_lines(code: Outline, statement: Node, before: Sequence[str], after: Sequence[str], step: str) -> list[Edit]:
+    """For a statement that shares its line with other code. The step applies if that code comes first."""
+    start = start_with_pragmas(code, statement)
+    gap = newline(code, start) + indentation(code, statement.start_byte)
+    edits = []
+    if before and not starts_line(code, start):
+        gap += step
+        lead = code.text((line_start(code, start), start))
+        edits.append(Edit((start - len(lead) + len(lead.rstrip(" \t")), start), gap))
+    edits.append(insertion(start, "".join(line + gap for line in before)))
+    return [*edits, insertion(statement.end_byte, "".join(gap + line for line in after))]
 
 
 def indented(code: Outline, statement: Node, step: str) -> list[Edit]:

@@ -106,17 +106,19 @@ class Code(Outline):
         expanded = self.source.expand(text, first)
         if expanded != self.source.expand(text, second):
             return False
+        # A lambda runs later than it is written, and sees only the locals that it captures.
+        if self._lambda_at(first) != self._lambda_at(second):
+            variables = filter(None, (self.variable(name, first) for name in free_names(expanded)))
+            if any(not each.is_global or self.writes(each.name, first) for each in variables):
+                return False
         return all(self.version(name, first) == self.version(name, second) for name in free_names(expanded))
 
     def is_movable(self, text: str, first: int, second: int) -> bool:
         """Whether the text has the same value at both places."""
-        tokens = tokenize(self.source.expand(text, first))
-        loads = any(
-            token.text == "[" or (token.text == "*" and _starts_operand(tokens, index))
-            for index, token in enumerate(tokens)
-            if text_at(tokens, index + 1) not in (")", ">", "*")
-        )
-        return not loads and not self.has_effects(text, first) and self.is_stable(text, first, second)
+        expanded = self.source.expand(text, first)
+        if has_loads(tokenize(expanded)) or self.has_effects(text, first):
+            return False
+        return self.is_stable(text, first, second) and all(self._is_captured(n, second) for n in free_names(expanded))
 
     def definition(self, variable: Variable, at: int) -> tuple[Span, int] | None:
         """The expression whose value the variable is sure to hold at `at`, and the offset of that write."""
@@ -163,6 +165,16 @@ class Code(Outline):
         tokens = tokens[1:] if tokens[0].text == "=" else tokens[1:-1]
         tokens = tokens[1:-1] if text_at(tokens, 0) == "{" else tokens
         return (tokens[0].start, tokens[-1].end) if len(split_arguments(tokens)) == 1 else None
+
+    def _lambda_at(self, at: int) -> Node | None:
+        return enclosing(self.node_at(at), "lambda_expression")
+
+    def _is_captured(self, name: str, at: int) -> bool:
+        """False for a local from outside the lambda that the lambda does not use yet."""
+        variable, closure = self.variable(name, at), self._lambda_at(at)
+        if variable is None or closure is None or variable.is_global or variable.start > closure.start_byte:
+            return True
+        return any(closure.start_byte <= use < closure.end_byte for use in self.uses(variable))
 
     def _is_conditional(self, span: Span) -> bool:
         """Whether the span starts inside an `#if` branch that ends before it does."""
@@ -286,6 +298,14 @@ class Code(Outline):
 @lru_cache(maxsize=8)
 def code_of(source: SourceFile) -> Code:
     return Code(source)
+
+
+def has_loads(tokens: Sequence[Token]) -> bool:
+    return any(
+        token.text == "[" or (token.text == "*" and _starts_operand(tokens, index))
+        for index, token in enumerate(tokens)
+        if text_at(tokens, index + 1) not in (")", ">", "*")
+    )
 
 
 def _scope_of(node: Node) -> Node | None:
