@@ -81,6 +81,8 @@ def test_overlap_is_proved_or_stated():
     assert first("accumulate_in_register", kernel(body).replace("* y", "* __restrict__ y")).assumes == ()
     assert first("accumulate_in_register", kernel(body, launch=f"{{ {allocated} }}")).assumes == ()
     assert first("accumulate_in_register", kernel(body, launch=f"{{ {allocated} y = x; {LAUNCH} }}")).assumes
+    unseen = f"{{ {allocated}\n#ifdef IN_PLACE\n{LAUNCH.replace('(x, y', '(y, y')}\n#endif\n}}"
+    assert first("accumulate_in_register", kernel(body, launch=unseen)).assumes == ("y does not overlap x",)
     twice = subject_of(kernel(body, launch=LAUNCH.replace("(x, y", "(y, y")))
     assert list(TECHNIQUES["accumulate_in_register"].propose(twice)) == []
 

@@ -10,7 +10,8 @@ from warpwise.rewrites.aliasing import RESTRICT, overlap_conditions
 from warpwise.rewrites.answers import Answer, read_answer
 from warpwise.rewrites.dimensions import AXES, read_dimensions
 from warpwise.rewrites.editing import Edit, applied, insertion
-from warpwise.rewrites.launches import Shape, Site, editable_sites, read_site, reshaped
+from warpwise.rewrites.host_formula import Host, as_parameter
+from warpwise.rewrites.launches import Shape, Site, editable_sites, has_other_uses, read_site, reshaped
 from warpwise.rewrites.leftovers import without_leftovers
 from warpwise.rewrites.outline import MATH_FUNCTIONS
 from warpwise.rewrites.phrases import CASTS, free_names, substituted, words
@@ -62,6 +63,8 @@ def apply_model_rewrite(subject: Subject, answer: ModelRewrite) -> Rewrite:
     code, kernel = code_of(subject.source), subject.kernel
     if kernel.path != subject.source.path:
         raise InputError(f"{kernel.name} is defined in another file", kernel.path, kernel.line)
+    if has_other_uses(code, kernel):
+        raise InputError(f"{kernel.name} may be launched in ways that cannot be checked", kernel.path, kernel.line)
     read = read_answer(code, kernel, answer.definition)
     new = [substituted(text, read.renamed) for text in _texts(answer)]
     old = launch_formula(subject)
@@ -156,7 +159,7 @@ def _launch_edits(code: Code, kernel: Kernel, read: Answer, new: Sequence[str], 
     if not sites:
         raise InputError(f"the answer changes the launch, and not every launch of {kernel.name} can be edited")
     shapes, edits = {}, []
-    for site in sites:
+    for site, host in zip(sites, _hosts(code, kernel, read), strict=True):
         said, written = _said(code, kernel, site), _written(code, site)
         parameters = {each.name for each in kernel.parameters}
         texts = []
@@ -164,7 +167,7 @@ def _launch_edits(code: Code, kernel: Kernel, read: Answer, new: Sequence[str], 
             is_same = words(said[index] or "") == words(text) or (is_kept[index] and said[index] is None)
             if not is_same and said[index] is None and index < len(AXES) and parameters.isdisjoint(free_names(text)):
                 raise InputError("the answer fixes a grid that the host works out at run time")
-            texts.append(written[index] if is_same else _at_site(code, kernel, read, site, text))
+            texts.append(written[index] if is_same else host.expression(text, _arguments(code, kernel, site, text)))
         shapes[site] = site.shape if texts[:6] == list(written[:6]) else Shape(tuple(texts[:3]), tuple(texts[3:6]))
         if texts[6] != written[6]:
             shared, block = site.launch.shared_bytes, site.launch.block
@@ -172,23 +175,27 @@ def _launch_edits(code: Code, kernel: Kernel, read: Answer, new: Sequence[str], 
     return [*reshaped(code, kernel, shapes), *edits]
 
 
-def _at_site(code: Code, kernel: Kernel, read: Answer, site: Site, text: str) -> str:
-    """With the call's own arguments in place of the parameters."""
-    parse_expression(text)
-    passed, values = _passed(code, kernel, site), {}
-    namespace = kernel.qualified_name.removesuffix(kernel.name)
-    for name in free_names(text):
-        if name in passed:
-            if code.has_effects(passed[name], site.at):
-                raise InputError(f"the launch's argument '{passed[name]}' cannot be evaluated twice", code.source.path)
-            values[name] = passed[name]
-        elif name in read.added:
-            values[name] = name if read.added[name] == "macro" else f"{namespace}{name}"
-        elif not _is_shared_name(code, name, site.at, {}):
-            raise InputError(f"the answer's launch uses '{name}', which the launch cannot see")
-    if code.has_effects(" ".join(word for word in words(text) if word not in read.added), site.at):
-        raise InputError(f"the answer's launch is not a plain expression: {text}")
-    return substituted(text, values)
+def _hosts(code: Code, kernel: Kernel, read: Answer) -> list[Host]:
+    """One for each launch."""
+    source = code.source.with_text(applied(code, placed(code, kernel, read)))
+    index = code.source.kernels.index(kernel)
+    launches = source.launches_of(source.kernels[index]) if index < len(source.kernels) else ()
+    if len(launches) != len(code.source.launches_of(kernel)):
+        raise InputError(f"the answer's definitions hide a launch of {kernel.name}")
+    return [Host(code_of(source), launch.node.start_byte, read.added) for launch in launches]
+
+
+def _arguments(code: Code, kernel: Kernel, site: Site, text: str) -> dict[str, str]:
+    """What the call passes for the parameters that the text names."""
+    arguments = {}
+    for name, argument in _passed(code, kernel, site).items():
+        if name not in free_names(text):
+            continue
+        if code.has_effects(argument, site.at):
+            raise InputError(f"the launch's argument '{argument}' cannot be evaluated twice", code.source.path)
+        parameter = code.variable(name, kernel.body.start_byte)
+        arguments[name] = as_parameter(code, parameter, argument, site.at) if parameter else argument
+    return arguments
 
 
 def _with_freed_names(subject: Subject, text: str, renamed: Mapping[str, str]) -> str:
