@@ -209,3 +209,9 @@ def test_a_new_block_is_broken_into_lines(before, after, opening, closing):
     assert lines[start + 1] == f"{inner}const dim3 add_block(8, 32);"
     assert lines[start + 2].startswith(f"{inner}const dim3 add_grid(")
     assert lines[start + 3 : start + 5] == [f"{inner}add<<<add_grid, add_block, 0, stream>>>(a, rows, cols);", closing]
+
+
+@pytest.mark.parametrize(("grid", "is_tuned"), [("count / 32", False), ("32", False), ("(count + 31) / 32", True)])
+def test_a_grid_that_fits_only_this_size_is_not_tuned(grid, is_tuned):
+    subject = subject_of(line(launch=f"const int count = 1024; k<<<{grid}, 32>>>(x, count);"))
+    assert any(TECHNIQUES["tune_block"].propose(subject)) == is_tuned

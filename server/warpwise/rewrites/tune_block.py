@@ -40,10 +40,13 @@ void launch(float* x, int n) {
 from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 
+from warpwise.domain.errors import InputError
 from warpwise.rewrites.resizing import Resizable, resizable
 from warpwise.rewrites.rewrite import Rewrite, Subject
+from warpwise.rewrites.threads import kernel_words
 from warpwise.rewrites.variables import code_of
 from warpwise.workload.limits import MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK
+from warpwise.workload.workload import Workload
 
 _SHAPES = {
     1: ((256,), (128,), (512,), (64,)),
@@ -55,13 +58,37 @@ _REGISTERS_PER_BLOCK = 65536
 
 def propose(subject: Subject) -> Iterator[Rewrite]:
     kernel = resizable(code_of(subject.source), subject.kernel)
-    if kernel is None:
+    if kernel is None or _covers_by_chance(subject, kernel):
         return
     for block in other_blocks(subject, kernel):
         if fits(kernel, block, [(launch.grid, launch.block) for _, launch in subject.launches()]):
             resized = kernel.resized(block)
             summary = f"Changed the block to {described(kernel, block)} threads, over the same range."
             yield Rewrite(resized.text, summary, tuple(resized.conditions.values()), changes_launch=True)
+
+
+def _covers_by_chance(subject: Subject, kernel: Resizable) -> bool:
+    """Whether a grid such as `count / 32` holds all of a named size, but would fall short of the next one."""
+    if "gridDim" in kernel_words(kernel.code, subject.kernel):
+        return False
+    ranges = {site.at: each for site, each in zip(kernel.sites, kernel.ranges, strict=True)}
+    return any(
+        _falls_short(workload, name, axis, kernel.axes[axis])
+        for workload in subject.workloads
+        if workload.site
+        for axis, name in ranges.get(workload.site.node.start_byte, {}).items()
+        if name in workload.sizes[0]
+    )
+
+
+def _falls_short(workload: Workload, name: str, axis: int, grid_axis: int) -> bool:
+    value = workload.sizes[0][name]
+    sizes = (workload.sizes[0], {**workload.sizes[0], name: value + 1})
+    try:
+        launches = [workload.launch(size) for size in sizes if workload.allows(size)]
+    except InputError:
+        return False
+    return [each.grid[grid_axis] * each.block[axis] for each in launches if each] == [value, value]
 
 
 def other_blocks(subject: Subject, kernel: Resizable) -> Iterator[dict[int, int]]:
