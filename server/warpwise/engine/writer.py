@@ -9,7 +9,7 @@ from warpwise.model.answer import AnswerError, WorkedExample
 from warpwise.model.protocol import LanguageModel
 from warpwise.model.requests import choose_technique, write_rewrite
 from warpwise.rewrites.rewrite import Rewrite, Subject
-from warpwise.rewrites.splice import apply_model_rewrite, kernel_text, launch_formula
+from warpwise.rewrites.splice import apply_model_rewrite, kernel_text, launch_formula, require_replaceable
 from warpwise.search.problem import Failure
 from warpwise.source.tokens import tokenize
 
@@ -37,6 +37,7 @@ class ModelWriter:
         if self.breakdown:
             return None
         try:
+            require_replaceable(subject)
             return choose_technique(self._model, kernel_text(subject), _findings(forecast), options, *self._next_call())
         except AnswerError:
             return None

@@ -58,13 +58,19 @@ def kernel_text(subject: Subject) -> str:
     return "\n".join(code.text(span) for span in (*sorted(spans), kernel.span)).replace("\r\n", "\n")
 
 
+def require_replaceable(subject: Subject) -> None:
+    """Raises InputError if no answer at all could take the kernel's place."""
+    kernel = subject.kernel
+    if kernel.path != subject.source.path:
+        raise InputError(f"{kernel.name} is defined in another file", kernel.path, kernel.line)
+    if has_other_uses(code_of(subject.source), kernel):
+        raise InputError(f"{kernel.name} may be launched in ways that cannot be checked", kernel.path, kernel.line)
+
+
 def apply_model_rewrite(subject: Subject, answer: ModelRewrite) -> Rewrite:
     """Raises InputError for an answer that cannot take the kernel's place."""
     code, kernel = code_of(subject.source), subject.kernel
-    if kernel.path != subject.source.path:
-        raise InputError(f"{kernel.name} is defined in another file", kernel.path, kernel.line)
-    if has_other_uses(code, kernel):
-        raise InputError(f"{kernel.name} may be launched in ways that cannot be checked", kernel.path, kernel.line)
+    require_replaceable(subject)
     read = read_answer(code, kernel, answer.definition)
     new = [substituted(text, read.renamed) for text in _texts(answer)]
     old = launch_formula(subject)
