@@ -1,5 +1,6 @@
 """The worker's side: run each function that the parent names, and answer on standard output."""
 
+import gc
 import os
 import queue
 import signal
@@ -33,6 +34,8 @@ def _serve() -> None:
     replies = claim_stdout()
     # Ctrl-C reaches the whole process group, and it is the parent that decides what stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Parsing and emulating make many small objects and few cycles, so frequent collections only cost time.
+    gc.set_threshold(50_000)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()
 
