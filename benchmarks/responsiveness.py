@@ -17,6 +17,8 @@ from tests.lsp.client import Client
 STARTS = 5
 # Longer than the server waits before it checks a kernel for faults, so that edits compete with those checks.
 PAUSE_S = 0.6
+# Longer than the worker for those checks is kept.
+IDLE_S = 12
 
 
 def elapsed_ms(action):
@@ -75,9 +77,10 @@ def main():
         with Client() as client:
             show("hover while a search runs", list(hover_ms(client)))
             time.sleep(3)
-            print("idle, after one file and a search:", resident_mb(client))
+            print("just after one file and a search:", resident_mb(client))
             show("edit to fresh hint", list(edit_ms(client, Path(folder))))
-            time.sleep(3)
+            print("just after the whole corpus:", resident_mb(client))
+            time.sleep(IDLE_S)
             print("idle, after the whole corpus:", resident_mb(client))
 
 

@@ -17,7 +17,7 @@ from warpwise.workers.worker import Worker
 
 _ANALYSIS_LIMIT_S = 60.0
 _PAUSE_BEFORE_CHECKS_S = 0.5
-_CHECKS_IDLE_S = 30.0
+_CHECKS_IDLE_S = 10.0
 
 
 @dataclass
