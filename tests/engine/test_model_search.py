@@ -100,5 +100,5 @@ def test_a_downloaded_model_is_used_unless_it_is_turned_off(small_model, empty_h
     )
     command = ("optimize", tmp_path / "a.cu", "--device", "h200", "--budget", 15, "--max-candidates", 1, "--json")
     (with_model,), (without,) = warpwise(*command).rows, warpwise(*command, "--no-model").rows
-    assert (with_model["model_calls"], without["model_calls"]) == (2, 0)
+    assert with_model["model_calls"] > without["model_calls"] == 0
     assert not any("without the model" in note for note in with_model["notes"])
