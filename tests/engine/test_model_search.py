@@ -6,8 +6,9 @@ import pytest
 
 from tests.cli.command import warpwise
 from warpwise.domain.errors import WorkerError
+from warpwise.engine.offers import SearchOptions
 from warpwise.engine.optimization import optimize_with
-from warpwise.engine.requests import Request, SearchOptions
+from warpwise.engine.requests import Request
 from warpwise.gpu.catalogue import device_named
 from warpwise.model.answer import LaunchFormula, format_answer
 from warpwise.model.download import DEFAULT_MODEL

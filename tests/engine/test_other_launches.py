@@ -2,9 +2,10 @@ import pytest
 
 from tests.kernels import MATMUL
 from warpwise.engine.loading import workloads_at
+from warpwise.engine.offers import SearchOptions
 from warpwise.engine.optimization import optimize_with
 from warpwise.engine.other_launches import files_that_may_launch
-from warpwise.engine.requests import Request, SearchOptions
+from warpwise.engine.requests import Request
 from warpwise.gpu.catalogue import device_named
 from warpwise.rewrites.rewrite import Subject
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from warpwise.engine.requests import DEFAULT_BUDGET_S
+from warpwise.engine.offers import DEFAULT_BUDGET_S
 from warpwise.gpu.local import GpuChoice
 
 

@@ -8,9 +8,10 @@ from warpwise.cli.kernels import for_each_kernel, gpu_choice, request_for
 from warpwise.cli.output import DONE, print_json, remark
 from warpwise.cli.progress import progress_bar
 from warpwise.cli.saving import check_writable, save
-from warpwise.engine import jobs, wording
-from warpwise.engine.reports import KernelOutline, Optimization, SearchProgress
-from warpwise.engine.requests import DEFAULT_DEVICE, Request, SearchOptions
+from warpwise.engine import jobs, offer_wording
+from warpwise.engine.offers import Optimization, SearchOptions, SearchProgress
+from warpwise.engine.reports import KernelOutline
+from warpwise.engine.requests import DEFAULT_DEVICE, Request
 from warpwise.gpu.catalogue import device_named
 from warpwise.gpu.local import local_device
 from warpwise.workers.worker import Worker
@@ -39,7 +40,7 @@ def optimize(arguments: Namespace) -> int:
         with progress_bar(kernel.name) as report:
 
             def on_progress(progress: SearchProgress) -> None:
-                report(wording.search_progress(progress), progress.fraction)
+                report(offer_wording.search_progress(progress), progress.fraction)
 
             given = (request, kernel.position, options, gpu, on_progress)
             result = worker.call(jobs.optimize, *given, limit_s=options.limit_s)
@@ -80,9 +81,9 @@ def _print_line(kernel: KernelOutline, result: Optimization, request: Request) -
 
 def _print_summary(kernel: KernelOutline, result: Optimization, request: Request) -> None:
     offer = result.offer
-    lines = [f"{kernel.name}: {wording.offer_headline(offer, request) if offer else 'unchanged'}"]
+    lines = [f"{kernel.name}: {offer_wording.offer_headline(offer, request) if offer else 'unchanged'}"]
     if offer:
         lines += [f"{number}. {step.technique}: {step.description}" for number, step in enumerate(offer.steps, 1)]
-        lines.append(f"Verified. {offer.verification} {wording.offer_numerics(offer)}")
+        lines.append(f"Verified. {offer.verification} {offer_wording.offer_numerics(offer)}")
         lines += [f"Before you accept: {condition}." for condition in offer.conditions]
     remark("\n  ".join((*lines, *result.notes)))

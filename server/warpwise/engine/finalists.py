@@ -9,9 +9,9 @@ from warpwise.domain.device import Device
 from warpwise.domain.errors import WarpwiseError
 from warpwise.domain.forecast import Ratio
 from warpwise.engine.measuring import compare_on_gpu
+from warpwise.engine.offers import Offer, RewriteStep
 from warpwise.engine.other_launches import files_that_may_launch
 from warpwise.engine.problem import KernelProblem
-from warpwise.engine.reports import Offer, RewriteStep
 from warpwise.engine.variants import Variant, mean_ratio
 from warpwise.gpu.local import GpuChoice
 from warpwise.rewrites.registry import TECHNIQUES

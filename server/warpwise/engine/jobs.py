@@ -7,18 +7,9 @@ from collections.abc import Callable
 
 from warpwise.domain.device import Device
 from warpwise.domain.verdict import Fault, Verdict
-from warpwise.engine.reports import (
-    Benchmark,
-    CalibrationReport,
-    Checkup,
-    Confirmation,
-    KernelReport,
-    Optimization,
-    Outline,
-    SearchProgress,
-    TrainingSummary,
-)
-from warpwise.engine.requests import Request, SearchOptions
+from warpwise.engine.offers import Confirmation, Optimization, SearchOptions, SearchProgress
+from warpwise.engine.reports import Benchmark, CalibrationReport, Checkup, KernelReport, Outline, TrainingSummary
+from warpwise.engine.requests import Request
 from warpwise.gpu.local import GpuChoice
 
 

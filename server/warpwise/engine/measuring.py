@@ -15,7 +15,8 @@ from warpwise.emulator.profiling.profile import profile_launch
 from warpwise.emulator.program import program_for
 from warpwise.engine.analysis import forecast_point
 from warpwise.engine.loading import Point, counterpart, kernels_of, points_of, source_of, workloads_at, workloads_for
-from warpwise.engine.reports import Benchmark, Confirmation
+from warpwise.engine.offers import Confirmation
+from warpwise.engine.reports import Benchmark
 from warpwise.engine.requests import Request
 from warpwise.engine.variants import mean_ratio, paired_points
 from warpwise.gpu.local import Gpu, GpuChoice

@@ -10,9 +10,9 @@ from warpwise.domain.errors import InputError, UnsupportedError, WarpwiseError
 from warpwise.domain.forecast import LIMIT_NAMES
 from warpwise.engine.finalists import Finalists
 from warpwise.engine.loading import workloads_at
+from warpwise.engine.offers import Optimization, SearchOptions, SearchProgress
 from warpwise.engine.problem import KernelProblem
-from warpwise.engine.reports import Optimization, SearchProgress
-from warpwise.engine.requests import Request, SearchOptions
+from warpwise.engine.requests import Request
 from warpwise.engine.variants import Variant
 from warpwise.engine.writer import ModelWriter
 from warpwise.gpu.local import GpuChoice

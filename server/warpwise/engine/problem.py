@@ -7,7 +7,8 @@ from warpwise.domain.forecast import Forecast, Ratio
 from warpwise.domain.verdict import Verdict
 from warpwise.engine.analysis import forecast_point
 from warpwise.engine.loading import Point, counterpart, points_of, workloads_for
-from warpwise.engine.requests import Request, SearchOptions
+from warpwise.engine.offers import SearchOptions
+from warpwise.engine.requests import Request
 from warpwise.engine.variants import Variant, mean_ratio, paired_points
 from warpwise.engine.writer import ModelWriter
 from warpwise.forecast.forecaster import forecast_ratio

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from warpwise.domain.device import Device
 from warpwise.domain.errors import WarpwiseError
-from warpwise.domain.forecast import Forecast, Ratio
+from warpwise.domain.forecast import Forecast
 from warpwise.domain.launch import Dim3, Size
 from warpwise.domain.measurement import Measurement
 
@@ -81,60 +80,6 @@ class Benchmark:
     measurement: Measurement | None
     error: WarpwiseError | None
     """Why there is no measurement, or why it could not be stored."""
-
-
-@dataclass(frozen=True)
-class SearchProgress:
-    activity: str
-    fraction: float
-    candidates: int
-    best_speedup: float
-    """A forecast."""
-
-
-@dataclass(frozen=True)
-class RewriteStep:
-    technique: str
-    description: str
-
-
-@dataclass(frozen=True)
-class Offer:
-    """A verified rewrite that is faster."""
-
-    text: str
-    """The whole file."""
-    steps: tuple[RewriteStep, ...]
-    speedup: Ratio
-    """The geometric mean over the sizes."""
-    evidence: Literal["measured", "forecast"]
-    sizes: tuple[Size, ...]
-    verification: str
-    numerics: str
-    conditions: tuple[str, ...]
-    """What the user must agree to first: what it assumes, and other files whose launches must change too."""
-    is_unsure: bool
-    """The speedup rests on a forecast that is not confident."""
-
-
-@dataclass(frozen=True)
-class Optimization:
-    offer: Offer | None
-    candidates: int
-    model_calls: int
-    notes: tuple[str, ...]
-    """With no offer, the first says why."""
-
-
-@dataclass(frozen=True)
-class Confirmation:
-    """An accepted rewrite against its original, on the GPU at the real sizes."""
-
-    speedup: Ratio | None
-    difference: str | None
-    slower_at: Size | None
-    sizes: tuple[Size, ...]
-    notes: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Figures in words, as both front ends show them. `≈` marks a forecast, `≈?` an unsure one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 
-from warpwise.domain.forecast import LIMIT_NAMES, Finding, Ratio
-from warpwise.domain.launch import Dim3, Size, describe_size
-from warpwise.engine.reports import LaunchReport, Offer, SearchProgress
+from warpwise.domain.forecast import LIMIT_NAMES, Finding
+from warpwise.domain.launch import Dim3, describe_size
+from warpwise.engine.reports import LaunchReport
 from warpwise.engine.requests import Request
 
 _ORIGINS = {
@@ -14,11 +14,6 @@ _ORIGINS = {
     "comment": "from the comment",
     "constant": "from the file",
     "assumed": "assumed",
-}
-_NUMERICS = {
-    "exact": "Results are bit for bit the same.",
-    "reordered": "Results differ only by rounding.",
-    "lower_precision": "It computes in lower precision.",
 }
 _SLOWDOWN = 0.05
 _SLOWDOWN_SPREADS = 4
@@ -124,27 +119,3 @@ def slowdown(launch: LaunchReport) -> str | None:
 
 def finding(cost: Finding) -> str:
     return f"{cost.message.rstrip('.')} (≈ {cost.share:.0%} of the time)"
-
-
-def search_progress(progress: SearchProgress) -> str:
-    return f"{progress.activity} · {progress.candidates} candidates · best ≈ {progress.best_speedup:.1f}×"
-
-
-def gain(speedup: Ratio) -> str:
-    return f"{speedup.value:.{1 if speedup.value >= 1.5 else 2}f}× faster"
-
-
-def at_sizes(measured: Sequence[Size]) -> str:
-    distinct = list(dict.fromkeys(map(describe_size, measured)))
-    return f" over {len(distinct)} sizes" if len(distinct) > 1 else f" at {distinct[0]}" if distinct[0] else ""
-
-
-def offer_headline(offer: Offer, request: Request) -> str:
-    speedup = offer.speedup
-    kind = "measured" if offer.evidence == "measured" else f"forecast ≈{'?' * offer.is_unsure}"
-    where = f"on {request.device.name}{at_sizes(offer.sizes)}"
-    return f"{kind} {gain(speedup)} {where} (90% interval {speedup.low:.2f} to {speedup.high:.2f})"
-
-
-def offer_numerics(offer: Offer) -> str:
-    return _NUMERICS[offer.numerics]

@@ -8,8 +8,9 @@ from lsprotocol import types
 
 from warpwise.domain.errors import InputError, WarpwiseError
 from warpwise.domain.launch import describe_size
-from warpwise.engine import jobs, wording
-from warpwise.engine.reports import Confirmation, KernelOutline, Offer, Optimization, SearchProgress
+from warpwise.engine import jobs, offer_wording
+from warpwise.engine.offers import Confirmation, Offer, Optimization, SearchProgress
+from warpwise.engine.reports import KernelOutline
 from warpwise.gpu.local import GpuChoice
 from warpwise.lsp.documents import Snapshot
 from warpwise.lsp.session import Session
@@ -50,7 +51,7 @@ class Optimizer:
         async with self._editor.progress(f"Optimizing {kernel.name}", token) as report:
 
             def on_progress(progress: SearchProgress) -> None:
-                report(wording.search_progress(progress), progress.fraction)
+                report(offer_wording.search_progress(progress), progress.fraction)
 
             arguments = (snapshot.request, kernel.position, options, self._session.gpu, on_progress)
             try:
@@ -60,7 +61,7 @@ class Optimizer:
 
     async def _apply(self, snapshot: Snapshot, kernel: KernelOutline, offer: Offer, notes: tuple[str, ...]) -> bool:
         steps = " ".join(step.description for step in offer.steps)
-        summary = f"{kernel.name}: {wording.offer_headline(offer, snapshot.request)}. {steps}"
+        summary = f"{kernel.name}: {offer_wording.offer_headline(offer, snapshot.request)}. {steps}"
         if offer.conditions and self._unchanged(snapshot):
             question = f"{summary} But {'; '.join(offer.conditions)}."
             if not await self._editor.offer(question, "Apply", "Discard"):
@@ -74,7 +75,7 @@ class Optimizer:
         if not await self._editor.replace_text(current, offer.text, f"Optimize {kernel.name}"):
             self._editor.warn(f"The editor did not apply the rewrite of {kernel.name}, so nothing changed.")
             return False
-        self._editor.tell(" ".join((summary, "Verified on the emulator.", wording.offer_numerics(offer), *notes)))
+        self._editor.tell(" ".join((summary, "Verified on the emulator.", offer_wording.offer_numerics(offer), *notes)))
         return True
 
     def _unchanged(self, snapshot: Snapshot) -> Snapshot | None:
@@ -98,12 +99,12 @@ class Optimizer:
         finally:
             worker.stop()
         self._session.look_again(snapshot.uri)
-        where = f"on {snapshot.request.device.name}{wording.at_sizes(outcome.sizes)}"
+        where = f"on {snapshot.request.device.name}{offer_wording.at_sizes(outcome.sizes)}"
         if objection := _objection(outcome, where):
             if await self._editor.offer(f"The rewritten {kernel.name} {objection}.", "Revert", "Keep"):
                 await self._revert(snapshot, kernel, offer)
         elif outcome.speedup:
-            gain = f"{kernel.name}: measured {wording.gain(outcome.speedup)} {where}"
+            gain = f"{kernel.name}: measured {offer_wording.gain(outcome.speedup)} {where}"
             self._editor.tell(" ".join((f"{gain}, and no difference was found.", *outcome.notes)))
 
     async def _revert(self, original: Snapshot, kernel: KernelOutline, offer: Offer) -> None:
@@ -127,5 +128,5 @@ def _objection(outcome: Confirmation, where: str) -> str | None:
     if speedup.low < _NOISE:
         return f"is not measurably faster {where}"
     if outcome.slower_at is not None:
-        return f"was measured {wording.gain(speedup)} {where}, but slower at {describe_size(outcome.slower_at)}"
+        return f"was measured {offer_wording.gain(speedup)} {where}, but slower at {describe_size(outcome.slower_at)}"
     return None

@@ -6,7 +6,8 @@ from math import inf
 from typing import Any
 
 from warpwise.domain.errors import InputError
-from warpwise.engine.requests import DEFAULT_BUDGET_S, DEFAULT_DEVICE, SearchOptions
+from warpwise.engine.offers import DEFAULT_BUDGET_S, SearchOptions
+from warpwise.engine.requests import DEFAULT_DEVICE
 from warpwise.gpu.local import GpuChoice
 
 
