@@ -17,6 +17,8 @@ class Technique:
     _proposals: Callable[[Subject], Iterator[Rewrite]]
     suits_any_launch: bool = False
     """It takes nothing from the launches in the file: neither their shape, nor that their buffers are apart."""
+    lowers_precision: bool = False
+    """It is tried only where the user allows that."""
 
     def propose(self, subject: Subject) -> Iterator[Rewrite]:
         """Lazily, the likeliest first. Code that cannot be read gets no proposals."""

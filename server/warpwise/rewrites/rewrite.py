@@ -1,7 +1,7 @@
 """What a technique is given, and what it gives back."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from warpwise.domain.launch import Launch
 from warpwise.source.file import SourceFile
@@ -30,3 +30,7 @@ class Rewrite:
     assumes: tuple[str, ...] = ()
     """What the new code needs and the old did not."""
     changes_launch: bool = False
+    why: str = ""
+    """One sentence: what held the kernel back."""
+    other_texts: Mapping[str, str] = field(default_factory=dict)
+    """The other files that change, whole, by path."""
