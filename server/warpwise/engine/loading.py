@@ -48,12 +48,13 @@ class Point:
 
 def source_of(request: Request) -> SourceFile:
     flags = BuildFlags(request.defines, request.include_dirs, request.device.architecture)
-    return _source(request.path, request.text, flags, request.revision)
+    texts = (*sorted(request.buffers.items()), (request.path, request.text))
+    return _source(request.path, texts, flags, request.revision)
 
 
 @lru_cache(maxsize=4)
-def _source(path: str, text: str, flags: BuildFlags, _revision: int) -> SourceFile:
-    return SourceFile(path, text, flags)
+def _source(path: str, texts: tuple[tuple[str, str], ...], flags: BuildFlags, _revision: int) -> SourceFile:
+    return SourceFile.among(path, dict(texts), flags)
 
 
 @lru_cache(maxsize=4)

@@ -1,5 +1,6 @@
 """One CUDA file, as the rest of warpwise sees it."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from warpwise.source.macros import Expander, Macro
 from warpwise.source.masking import blank, mask
 from warpwise.source.slicing import slice_kernel
 from warpwise.source.syntax import line_of, parse, walk
-from warpwise.source.text import check_content, decode, encode, read_bytes
+from warpwise.source.text import check_content, decode, encode, identity, read_bytes
 from warpwise.source.tokens import spell, tokenize
 from warpwise.source.unit import Unit
 
@@ -36,11 +37,22 @@ class SourceFile:
         self.flags = flags
         self.data = encode(text)
         check_content(self.data, path)
-        self._unit = within or Unit(path, {path: self.data}, flags)
+        self._unit = within or Unit(path, {identity(path): self.data}, flags)
+
+    @classmethod
+    def among(cls, path: str, texts: Mapping[str, str], flags: BuildFlags = _NO_FLAGS) -> "SourceFile":
+        """The file at `path`, where the `texts`, by path, win over the disk."""
+        unit = Unit(path, {identity(name): encode(text) for name, text in texts.items()}, flags)
+        return cls(path, decode(unit.files[path].data), flags, within=unit)
 
     def with_text(self, text: str) -> "SourceFile":
-        unit = Unit(self._unit.path, {**self._unit.buffers, self.path: encode(text)}, self.flags)
-        return SourceFile(self.path, text, self.flags, within=unit)
+        return self.with_texts({self.path: text})
+
+    def with_texts(self, texts: Mapping[str, str]) -> "SourceFile":
+        """This file once the files at those paths, which may include itself, have the new texts."""
+        changed = {identity(path): encode(text) for path, text in texts.items()}
+        unit = Unit(self._unit.path, {**self._unit.buffers, **changed}, self.flags)
+        return SourceFile(self.path, decode(changed.get(identity(self.path), self.data)), self.flags, within=unit)
 
     @cached_property
     def root(self) -> Node:

@@ -1,5 +1,6 @@
 """Source text and its bytes, which convert to each other without loss."""
 
+import os
 from pathlib import Path
 
 from warpwise.domain.errors import InputError
@@ -13,6 +14,11 @@ def encode(text: str) -> bytes:
 
 def decode(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
+
+
+def identity(path: str) -> str:
+    """The same for every way to spell the path of one file."""
+    return os.path.normcase(os.path.realpath(path))
 
 
 def check_content(data: bytes, path: str) -> None:

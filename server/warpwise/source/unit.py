@@ -12,7 +12,7 @@ from warpwise.domain.kernel import BuildFlags
 from warpwise.source.conditions import holds
 from warpwise.source.defines import initial_macros
 from warpwise.source.macros import Expander, Invocation, Macro, parse_macro
-from warpwise.source.text import read_bytes
+from warpwise.source.text import check_content, identity, read_bytes
 from warpwise.source.tokens import Token, after_group, spell, text_at, tokenize_lines
 
 MAX_INCLUDE_DEPTH = 50
@@ -45,7 +45,7 @@ class _Conditional:
 
 class Unit:
     def __init__(self, path: str, buffers: Mapping[str, bytes], flags: BuildFlags) -> None:
-        """`buffers` holds the content of `path`, and of any header that is not to be read from disk."""
+        """`buffers` holds, by their `identity`, the files that are not to be read from disk."""
         self.path = path
         self.buffers = buffers
         self.files: dict[str, FileRecord] = {}
@@ -70,7 +70,7 @@ class Unit:
         self._include_dirs = flags.include_dirs
         self._once: set[Path] = set()
         self._bytes_read = 0
-        self._read(path, buffers[path], 0)
+        self._read(path, self._content(path), 0)
 
     def macros_at(self, path: str, at_byte: int) -> dict[str, Macro]:
         clock = self.files[path].clock
@@ -201,12 +201,19 @@ class Unit:
             return
         if depth >= MAX_INCLUDE_DEPTH:
             raise InputError(f"includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}", place.path, place.line)
-        data = self.buffers[path] if path in self.buffers else read_bytes(Path(path))
+        data = self._content(path)
         self._bytes_read += len(data) + 1024
         if self._bytes_read > MAX_UNIT_BYTES:
             message = f"the included files pass the limit of {MAX_UNIT_BYTES // 2**20} MiB in all"
             raise InputError(message, place.path, place.line)
         self._read(path, data, depth + 1)
+
+    def _content(self, path: str) -> bytes:
+        data = self.buffers.get(identity(path))
+        if data is None:
+            return read_bytes(Path(path))
+        check_content(data, path)
+        return data
 
     def _find(self, operand: str, includer: str) -> str | None:
         beside = [str(Path(includer).parent)] if operand.startswith('"') else []
