@@ -1,9 +1,13 @@
 """Specs, comments and --set, on top of what the host code says."""
 
+from dataclasses import replace
+
 import pytest
 
 from warpwise.domain.errors import InputError
 from warpwise.domain.launch import Buffer, Fill
+from warpwise.workload.guesses import comment_for
+from warpwise.workload.spec import spec_problems
 from warpwise.workload.workload import check_settings
 
 KERNEL = "__global__ void k(float* y, const float* x, int n, float alpha) { y[n] = alpha * x[0]; }\n"
@@ -112,3 +116,35 @@ def test_names_that_match_nothing_are_refused(workloads, spec_from):
         workloads(KERNEL + MAIN, spec_from("sizes = [{ m = 1 }]"))
     with pytest.raises(InputError, match="`z` is no parameter of k"):
         workloads(KERNEL + MAIN, spec_from('args = [{ name = "z", type = "float" }]'))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        KERNEL + MAIN,
+        KERNEL + "void f(float* p, Dims d[2], float a, int block) { k<<<d[1].w / block, block>>>(p, p, d[1].w, a); }",
+        "template <class T> __global__ void k(T* y, int n) { y[n] = 1; }\n"
+        "template <class U> void f(U* y, int n) { k<<<n, 32>>>(y, n); }",
+    ],
+)
+def test_the_comment_of_guesses_gives_the_same_launch_with_nothing_assumed(workloads, text):
+    (before,) = workloads(text)
+    (after,) = workloads(f"{comment_for(before)}\n{text}")
+    launches = [each.launch(each.sizes[0]) for each in (before, after)]
+    first, second = (each.with_leaves(lambda leaf: replace(leaf, guessed=False)) for each in launches)
+    assert first == second and set(after.origins.values()) == {"comment"}
+    assert comment_for(after) == comment_for(before)
+
+
+def test_each_table_of_a_project_file_has_its_mistake_on_its_line():
+    text = """defines = ["A=1"]
+include_dirs = ["inc"]
+[[kernels]]
+size = 1
+[[kernels]]
+kernel = "fine"
+[[kernels]]
+tolerance = -1"""
+    assert [problem.line for problem in spec_problems("warpwise.toml", text)] == [4, 8]
+    assert spec_problems("warpwise.toml", 'defines = ["A"]\nsizes = [{ n = 1 }]') == ()
+    assert [str(each) for each in spec_problems("w", "\ndefines = 1")] == ["w:2: `defines` must be a list of strings"]

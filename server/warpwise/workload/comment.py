@@ -12,7 +12,7 @@ from warpwise.workload.formula import Formula, evaluate, names_in
 
 SHAPE_KEYS = ("grid", "block", "shared_bytes")
 _MARK = re.compile(r"\s*//+\s*warpwise:(.*)")
-_ASSIGNMENT = re.compile(r"(?<![\w.\]])([A-Za-z_][\w.]*(?:\[\d+\])?)\s*=(?!=)")
+_ASSIGNMENT = re.compile(r"(?<![\w.\]])([A-Za-z_](?:[\w.]|\[\d+\])*)\s*=(?!=)")
 _BOOLEANS = {"true": 1, "false": 0}
 
 

@@ -92,7 +92,7 @@ class Request:
         shaping = [name for each in (*spec.grid, *spec.block, spec.shared_bytes or 0) for name in names_in(each)]
         for name in spec.size_names:
             if name not in (*host_names, *spec.formula_names, *shaping):
-                raise InputError(unknown_name(name, host_names), spec.path)
+                raise InputError(unknown_name(name, host_names), spec.path, spec.sizes_line)
         for argument in self.host_arguments:
             if argument.name not in (*passed, *host_names):
                 parameters = ", ".join(parameter.name for parameter in self.kernel.parameters)

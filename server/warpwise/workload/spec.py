@@ -3,7 +3,7 @@
 import math
 import re
 import tomllib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,7 @@ PROJECT_FILE = "warpwise.toml"
 MAX_SPEC_BYTES = 1 << 20
 
 _KEYS = ("kernel", "sizes", "check", "requires", "tolerance", "args", "grid", "block", "shared_bytes")
+_BUILD_KEYS = ("defines", "include_dirs")
 _CORPUS_KEYS = ("summary", "steps", "wrong")
 _SCALAR_KEYS = ("name", "type", "value")
 _BUFFER_KEYS = ("name", "type", "count", "role", "fill", "low", "high", "total")
@@ -64,6 +65,7 @@ class Spec:
     grid: tuple[Formula, ...] = ()
     block: tuple[Formula, ...] = ()
     shared_bytes: Formula | None = None
+    sizes_line: int | None = None
 
     @cached_property
     def formula_names(self) -> tuple[str, ...]:
@@ -103,28 +105,54 @@ def project_spec(source_path: str | Path, kernel_name: str) -> Spec | None:
     return None
 
 
+def spec_problems(path: str, text: str) -> tuple[InputError, ...]:
+    """The mistakes in the text of a `warpwise.toml`: the first of each table."""
+    return tuple(each for each in _read_all(path, text.removeprefix("\ufeff")) if isinstance(each, InputError))
+
+
 def _load_all(path: Path) -> list[Spec]:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_SPEC_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read the spec: {error.strerror}", str(path)) from None
-    if len(data) > MAX_SPEC_BYTES:
-        raise InputError("a spec may be at most 1 MiB", str(path))
-    text = data.decode("utf-8-sig", errors="replace")
+    specs = []
+    for each in _read_all(str(path), data.decode("utf-8-sig", errors="replace")):
+        if isinstance(each, InputError):
+            raise each
+        specs.append(each)
+    return specs
+
+
+def _read_all(path: str, text: str) -> Iterator[Spec | InputError]:
+    reader = _Reader(path, text.split("\n"))
     try:
-        table = tomllib.loads(text)
+        table = reader.without_build_keys(_parse(path, text))
+        if "kernels" not in table:
+            yield reader.spec(table)
+            return
+        reader.only(table, ["kernels", *_BUILD_KEYS])
+        entries = reader.tables(table, "kernels")
+    except InputError as error:
+        yield error
+        return
+    for index, entry in enumerate(entries):
+        reader = reader.at(r"\[\[\s*kernels\s*\]", min(index, 1))
+        try:
+            yield reader.spec(entry)
+        except InputError as error:
+            yield error
+
+
+def _parse(path: str, text: str) -> dict[str, Any]:
+    if len(text.encode(errors="replace")) > MAX_SPEC_BYTES:
+        raise InputError("a spec may be at most 1 MiB", path, 1)
+    try:
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         place = re.search(r"at line (\d+)", str(error))
         line = int(place[1]) if place else text.rstrip().count("\n") + 1
-        raise InputError(f"the spec is not valid TOML: {error}", str(path), line) from None
-    reader = _Reader(str(path), text.split("\n"))
-    if "kernels" not in table:
-        return [reader.spec(table)]
-    reader.only(table, ["kernels"])
-    return [
-        reader.at(r"\[\[\s*kernels", index).spec(entry) for index, entry in enumerate(reader.tables(table, "kernels"))
-    ]
+        raise InputError(f"the spec is not valid TOML: {error}", path, line) from None
 
 
 @dataclass(frozen=True)
@@ -149,6 +177,14 @@ class _Reader:
     def error(self, key: str, message: str) -> InputError:
         return InputError(message, self.path, self.at_key(key).start + 1)
 
+    def without_build_keys(self, table: dict[str, Any]) -> dict[str, Any]:
+        """They are for the compiler, and belong to no one kernel."""
+        for key in _BUILD_KEYS:
+            entries = table.get(key, [])
+            if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
+                raise self.error(key, f"`{key}` must be a list of strings")
+        return {key: value for key, value in table.items() if key not in _BUILD_KEYS}
+
     def spec(self, table: dict[str, Any]) -> Spec:
         self.only({key: table[key] for key in table if key not in _CORPUS_KEYS}, _KEYS)
         sizes = tuple(self.size("sizes", size) for size in self.tables(table, "sizes"))
@@ -170,6 +206,7 @@ class _Reader:
             grid=self.shape(table, "grid"),
             block=self.shape(table, "block"),
             shared_bytes=self.formula("shared_bytes", table.get("shared_bytes"), None),
+            sizes_line=self.at_key("sizes" if sizes else "check").start + 1,
         )
 
     def only(self, table: dict[str, Any], keys: Collection[str]) -> None:

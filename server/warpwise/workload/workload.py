@@ -94,6 +94,15 @@ class Workload:
         tables = [{name: settings.get(name, value) for name, value in size.items()} for size in self._spec.sizes]
         return tuple(table for index, table in enumerate(tables) if not settings or table not in tables[:index])
 
+    def statements(self) -> dict[str, str]:
+        """What a comment has to say, by name, for this launch to stay as it is with nothing assumed."""
+        comment = self._request.comment
+        said = {name: str(value) for name, value in comment.values.items()} | comment.types
+        for name, origin in self.origins.items():
+            if origin == "assumed" or (origin == "constant" and name in self.sizes[0]):
+                said[name] = str(self.values[name] if name in self.values else self._arrival.open_types[name])
+        return said | {key: ",".join(map(str, formulas)) for key, formulas in comment.shape.items()}
+
     @property
     def check(self) -> Size | None:
         return self._spec.check
