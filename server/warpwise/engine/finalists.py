@@ -9,10 +9,10 @@ from warpwise.domain.device import Device
 from warpwise.domain.errors import WarpwiseError
 from warpwise.domain.forecast import Ratio
 from warpwise.engine.measuring import compare_on_gpu
-from warpwise.engine.offers import Offer, RewriteStep
+from warpwise.engine.offers import FileEdit, Offer, RewriteStep
 from warpwise.engine.other_launches import files_that_may_launch
 from warpwise.engine.problem import KernelProblem
-from warpwise.engine.variants import Variant, mean_ratio
+from warpwise.engine.variants import Variant, files_of, mean_ratio, request_with
 from warpwise.gpu.local import GpuChoice
 from warpwise.rewrites.registry import TECHNIQUES
 from warpwise.search.problem import Found
@@ -104,8 +104,11 @@ class Finalists:
 
     def _offer(self, found: Found[Variant], speedup: Ratio, evidence: Literal["measured", "forecast"]) -> Offer:
         variant, verdict = found.state, self._problem.verdict(found.state)
+        request, files = self._problem.request, files_of(self._problem.original.subject.workloads)
+        edits = [FileEdit(path, files[path].text, text) for path, text in variant.texts.items() if path != request.path]
         return Offer(
-            text=variant.subject.source.text,
+            text=request_with(request, variant.texts).text,
+            other_files=tuple(edit for edit in edits if edit.before != edit.after),
             steps=tuple(RewriteStep(step.move.technique, step.description) for step in found.steps),
             speedup=speedup,
             evidence=evidence,

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
-from warpwise.domain.errors import InputError, UnsupportedError, WarpwiseError
+from warpwise.domain.errors import InputError, WarpwiseError
 from warpwise.domain.forecast import LIMIT_NAMES
 from warpwise.engine.finalists import Finalists
 from warpwise.engine.loading import workloads_at
 from warpwise.engine.offers import Optimization, SearchOptions, SearchProgress
 from warpwise.engine.problem import KernelProblem
 from warpwise.engine.requests import Request
-from warpwise.engine.variants import Variant
+from warpwise.engine.variants import Variant, subject_of
 from warpwise.engine.writer import ModelWriter
 from warpwise.gpu.local import GpuChoice
 from warpwise.model.download import installed_model
@@ -92,12 +92,9 @@ def optimize_with(
 
 def _subject(request: Request, position: int, options: SearchOptions) -> Subject:
     workloads = workloads_at(request, position)
-    kernel = workloads[0].kernel
-    if kernel.path != request.path:
-        raise UnsupportedError(f"{kernel.name} is defined here, and an edit covers one file", kernel.path, kernel.line)
     if options.technique and options.technique not in TECHNIQUES:
         raise InputError(f"there is no rewrite named '{options.technique}'; there is: {', '.join(TECHNIQUES)}")
-    return Subject(workloads[0].source, kernel, workloads)
+    return subject_of(workloads)
 
 
 def _why_none(problem: KernelProblem, result: SearchResult[Variant], finalists: Finalists, has_model: bool) -> str:

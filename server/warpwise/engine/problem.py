@@ -6,10 +6,10 @@ from warpwise.domain.errors import WarpwiseError
 from warpwise.domain.forecast import Forecast, Ratio
 from warpwise.domain.verdict import Verdict
 from warpwise.engine.analysis import forecast_point
-from warpwise.engine.loading import Point, counterpart, points_of, workloads_for
+from warpwise.engine.loading import Point, counterpart, points_of, source_of, workloads_for
 from warpwise.engine.offers import SearchOptions
 from warpwise.engine.requests import Request
-from warpwise.engine.variants import Variant, mean_ratio, paired_points
+from warpwise.engine.variants import Variant, files_of, mean_ratio, paired_points, request_with, subject_of
 from warpwise.engine.writer import ModelWriter
 from warpwise.forecast.forecaster import forecast_ratio
 from warpwise.model.answer import WorkedExample
@@ -27,6 +27,7 @@ class KernelProblem:
         self, request: Request, subject: Subject, options: SearchOptions, store: Store, writer: ModelWriter | None
     ) -> None:
         self.request = request
+        self._source = source_of(request)
         self._options = options
         self._store = store
         self._writer = writer
@@ -39,8 +40,10 @@ class KernelProblem:
         if self._options.technique:
             return [Move(self._options.technique)] if state is self.original else []
         by_model = self._writer.techniques if self._writer else ()
-        # Reshaping again only undoes the first time, by a longer way.
-        mechanical = [name for name in TECHNIQUES if name not in state.reshapings]
+        allow_lower = self._options.allow_lower_precision
+        mechanical = [name for name, each in TECHNIQUES.items() if allow_lower or not each.lowers_precision]
+        if state.history and state.history[-1][0] == Move("tune_block"):
+            mechanical.remove("tune_block")
         return [*map(Move, mechanical), *(Move(technique, by_model=True) for technique in by_model)]
 
     def limit(self, state: Variant) -> str:
@@ -92,14 +95,17 @@ class KernelProblem:
 
     def _build(self, parent: Variant, move: Move, rewrite: Rewrite) -> Candidate[Variant] | Failure:
         original = self.original.subject
+        texts = {**parent.texts, parent.subject.source.path: rewrite.text, **rewrite.other_texts}
+        if unseen := texts.keys() - files_of(original.workloads).keys():
+            return Failure(f"it edits {min(unseen)}, which is not compiled with the kernel and so cannot be verified")
         try:
-            source = original.source.with_text(rewrite.text)
-            kernel = counterpart(original.kernel, original.source, source)
-            workloads = workloads_for(self.request, source, kernel)
+            request = request_with(self.request, texts)
+            source = source_of(request)
+            workloads = workloads_for(request, source, counterpart(original.kernel, self._source, source))
             pairs = paired_points(original.workloads, workloads)
         except WarpwiseError as error:
             return Failure(str(error))
         if any(new.compiled.needs_relaxed_constexpr > old.compiled.needs_relaxed_constexpr for old, new in pairs):
             return Failure("nvcc compiles it only with --expt-relaxed-constexpr")
-        variant = Variant(Subject(source, kernel, workloads), pairs, (*parent.history, (move, rewrite)))
+        variant = Variant(subject_of(workloads), pairs, (*parent.history, (move, rewrite)), texts)
         return Candidate(variant.key, variant, rewrite.summary)

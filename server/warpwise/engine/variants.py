@@ -1,19 +1,22 @@
 """A text of the file in which one kernel may have been rewritten, and how it compares with the original."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from statistics import geometric_mean
 
 from warpwise.domain.errors import InputError
 from warpwise.domain.forecast import Ratio
 from warpwise.domain.verdict import Verdict
 from warpwise.engine.loading import Point, points_of
+from warpwise.engine.requests import Request
 from warpwise.rewrites.rewrite import Rewrite, Subject
 from warpwise.search.problem import Move
+from warpwise.source.file import SourceFile
 from warpwise.store.record import code_key
 from warpwise.verify.assumptions import NO_OVERLAP
-from warpwise.verify.sizes import launch_problem
+from warpwise.verify.pairing import pairings
 from warpwise.workload.workload import Workload
 
 
@@ -23,6 +26,8 @@ class Variant:
     pairs: Sequence[tuple[Point, Point]]
     """Each launch of the original at each size, and this variant's in its place."""
     history: tuple[tuple[Move, Rewrite], ...] = ()
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """The files that differ from the original's, by path."""
     verdict: Verdict | None = None
 
     @property
@@ -57,19 +62,38 @@ class Variant:
         return repr(launches)
 
 
+def subject_of(workloads: Sequence[Workload]) -> Subject:
+    """Its source is the file that defines the kernel, which may be a header of the one that launches it."""
+    kernel = workloads[0].kernel
+    return Subject(files_of(workloads)[kernel.path], kernel, tuple(workloads))
+
+
+def files_of(workloads: Sequence[Workload]) -> dict[str, SourceFile]:
+    return {file.path: file for each in workloads for file in (*each.source.headers, each.source)}
+
+
+def request_with(request: Request, texts: Mapping[str, str]) -> Request:
+    """The request as it would be once these files held these texts."""
+    by_file = {Path(path).resolve(): (path, text) for path, text in (*request.buffers.items(), *texts.items())}
+    _, text = by_file.pop(Path(request.path).resolve(), (request.path, request.text))
+    return replace(request, text=text, buffers=dict(by_file.values()))
+
+
 def paired_points(before: Sequence[Workload], after: Sequence[Workload]) -> list[tuple[Point, Point]]:
-    """Raises InputError unless every launch of the original has its like."""
-    if len(before) != len(after):
-        raise InputError(f"the kernel has {len(after)} launches where it had {len(before)}", after[0].source.path)
+    """Raises InputError unless every launch of the original has its like.
+
+    Where something other than the sizes chooses among launches, such as a pointer's alignment, the first is taken.
+    """
+    likeliest = [each for each in pairings(before, after, allow_lower=False) if each.alternative == 0]
     pairs = []
     for point in points_of(before):
-        workload = after[point.ordinal]
-        launch = workload.launch(point.size)
-        problem = launch_problem(workload, launch) if launch else "the host code does not reach it"
-        if launch is None or problem:
+        pairing = likeliest[point.ordinal]
+        rival, problem = pairing.rival_at(point.size), pairing.problem_at(point.size, point.launch)
+        if rival is None or problem:
+            workload = rival.workload if rival else after[0]
             line = workload.site.line if workload.site else None
             raise InputError(f"the launch fails: {problem}", workload.source.path, line)
-        pairs.append((point, Point(workload, point.size, launch, point.ordinal)))
+        pairs.append((point, Point(rival.workload, point.size, rival.launch, point.ordinal)))
     return pairs
 
 

@@ -34,7 +34,7 @@ class ModelWriter:
         self._allow_fast = allow_fast
 
     def choose(self, subject: Subject, forecast: Forecast, options: Sequence[str]) -> str | None:
-        if self.breakdown:
+        if self.breakdown or not _is_in_one_file(subject):
             return None
         try:
             require_replaceable(subject)
@@ -48,7 +48,7 @@ class ModelWriter:
     def write(
         self, subject: Subject, forecast: Forecast, technique: str, example: WorkedExample | None
     ) -> Iterator[Rewrite | Failure]:
-        formula = launch_formula(subject)
+        formula = launch_formula(subject) if _is_in_one_file(subject) else None
         if self.breakdown or formula is None:
             return
         prompt = (kernel_text(subject), formula, _findings(forecast), technique, example)
@@ -72,6 +72,11 @@ class ModelWriter:
         """Its seed and its time limit."""
         self.calls += 1
         return self._seed + self.calls, max(self._deadline - monotonic(), 0.1)
+
+
+def _is_in_one_file(subject: Subject) -> bool:
+    """The model's answer is put into one file, which must hold the launches too."""
+    return all(workload.source.path == subject.source.path for workload in subject.workloads)
 
 
 def _findings(forecast: Forecast) -> list[str]:
