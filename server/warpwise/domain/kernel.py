@@ -16,6 +16,10 @@ class BuildFlags:
     include_dirs: tuple[str, ...] = ()
     architecture: str = "sm_90"
     """Decides the conditions on `__CUDA_ARCH__`."""
+    forced_includes: tuple[str, ...] = ()
+    """Headers that are read before the file, as `-include` names them."""
+    options: tuple[str, ...] = ()
+    """Those that change the generated code, as NVRTC spells them."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class DeviceCode:
     """The qualified names of the `__constant__` and `__device__` variables that have no initialiser."""
     missing_headers: tuple[str, ...] = ()
     """The project's headers that were not found. They may be why the text does not compile."""
+    options: tuple[str, ...] = ()
+    """As in `BuildFlags`."""
 
 
 @dataclass(frozen=True)

@@ -25,3 +25,6 @@ class Request:
     """Requests that are equal share their work, so this changes whenever a header or a spec may have."""
     buffers: Mapping[str, str] = field(default_factory=dict)
     """The texts of other files, by path, where they differ from the disk's."""
+    waits_for_index: bool = True
+    """An editor turns this off and runs `loading.index_workspace` in the background. Until that is done, a kernel that
+    is launched in its own file is analysed without its other launches. Any other kernel waits all the same."""

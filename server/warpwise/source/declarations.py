@@ -34,6 +34,11 @@ class Declaration:
         return tuple(name for scope in self.scopes for name in scope.names)
 
     @property
+    def qualified_name(self) -> str:
+        """Of a function."""
+        return "::".join((*self.namespace, *self.head.qualifiers, self.head.names[0].text))
+
+    @property
     def is_kernel(self) -> bool:
         return self.head.kind == "function" and "__global__" in self.head.words
 

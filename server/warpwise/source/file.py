@@ -1,21 +1,25 @@
 """One CUDA file, as the rest of warpwise sees it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 from tree_sitter import Node
 
 from warpwise.domain.errors import InputError
 from warpwise.domain.kernel import BuildFlags, DeviceCode
-from warpwise.source.declarations import Declaration, split_declarations
+from warpwise.source.declarations import Declaration
+from warpwise.source.includes import SHIMS
 from warpwise.source.kernels import Kernel, LaunchSite, read_kernel, read_launches
 from warpwise.source.lookup import may_launch
 from warpwise.source.macros import Expander, Macro
 from warpwise.source.masking import blank, mask
 from warpwise.source.slicing import slice_kernel
-from warpwise.source.syntax import line_of, parse, walk
-from warpwise.source.text import check_content, decode, encode, identity, read_bytes
+from warpwise.source.spelling import SpelledLaunches
+from warpwise.source.syntax import line_of, node_text, parse, walk
+from warpwise.source.text import decode, identity, read_bytes, stamp_of
 from warpwise.source.tokens import spell, tokenize
 from warpwise.source.unit import Unit
 
@@ -27,32 +31,102 @@ def read_source(path: Path) -> str:
     return decode(read_bytes(path))
 
 
+class Workspace(Protocol):
+    """The files around one that no flag or directive leads to."""
+
+    def find_header(self, name: str, includer: str) -> str | None: ...
+
+    def callers_of(self, source: "SourceFile", function: str) -> tuple["SourceFile", ...]: ...
+
+
 class SourceFile:
     """Immutable, and worked out on first use. Headers are read once, so make a new one to see them change."""
 
-    def __init__(self, path: str, text: str, flags: BuildFlags = _NO_FLAGS, *, within: Unit | None = None) -> None:
-        """A header is given the unit that it was read `within`, and so sees what its includer declares."""
+    def __init__(self, path: str, text: str, flags: BuildFlags = _NO_FLAGS) -> None:
+        self._join(path, Unit(path, {path: text}, flags), {}, None)
+
+    def _join(self, path: str, unit: Unit, family: dict[str, "SourceFile"], workspace: Workspace | None) -> None:
         self.path = path
-        self.text = text
-        self.flags = flags
-        self.data = encode(text)
-        check_content(self.data, path)
-        self._unit = within or Unit(path, {identity(path): self.data}, flags)
+        self.data = unit.files[path].data
+        self.text = decode(self.data)
+        self.flags = unit.flags
+        self._unit = unit
+        self._workspace = workspace
+        self._linked: tuple[SourceFile, ...] = ()
+        self._family = family
+        family[path] = self
 
     @classmethod
-    def among(cls, path: str, texts: Mapping[str, str], flags: BuildFlags = _NO_FLAGS) -> "SourceFile":
+    def among(
+        cls, path: str, texts: Mapping[str, str], flags: BuildFlags = _NO_FLAGS, workspace: Workspace | None = None
+    ) -> "SourceFile":
         """The file at `path`, where the `texts`, by path, win over the disk."""
-        unit = Unit(path, {identity(name): encode(text) for name, text in texts.items()}, flags)
-        return cls(path, decode(unit.files[path].data), flags, within=unit)
+        unit = Unit(path, texts, flags, workspace.find_header if workspace else None)
+        source = cls.__new__(cls)
+        source._join(unit.path, unit, {}, workspace)
+        return source
 
     def with_text(self, text: str) -> "SourceFile":
         return self.with_texts({self.path: text})
 
     def with_texts(self, texts: Mapping[str, str]) -> "SourceFile":
         """This file once the files at those paths, which may include itself, have the new texts."""
-        changed = {identity(path): encode(text) for path, text in texts.items()}
-        unit = Unit(self._unit.path, {**self._unit.buffers, **changed}, self.flags)
-        return SourceFile(self.path, decode(changed.get(identity(self.path), self.data)), self.flags, within=unit)
+        known = {identity(path): path for path in (*self.texts, self.path)}
+        merged = {**self.texts, **{known.get(identity(path), path): text for path, text in texts.items()}}
+        outermost = SourceFile.among(self._unit.path, merged, self.flags, self._workspace)
+        source = outermost.view_of(self.path) or SourceFile.among(self.path, merged, self.flags, self._workspace)
+        return source.linked_to([each.with_texts(texts) for each in self._linked])
+
+    def view_of(self, path: str) -> "SourceFile | None":
+        """A file that is compiled together with this one, with all that is declared before it in force."""
+        path = self._unit.includes.path_of(path)
+        if path not in self._family and path in self._unit.files:
+            SourceFile.__new__(SourceFile)._join(path, self._unit, self._family, self._workspace)
+        return self._family.get(path)
+
+    def linked_to(self, others: Sequence["SourceFile"]) -> "SourceFile":
+        """This file with others among its `headers`, which define what it only declares."""
+        if not others:
+            return self
+        linked = copy(self)
+        linked._linked = (*self._linked, *others)
+        vars(linked).pop("headers", None)
+        return linked
+
+    def callers_of(self, function: str) -> tuple["SourceFile", ...]:
+        """The other files of the workspace that may call a host function of this one. Each has it in its `headers`."""
+        return self._workspace.callers_of(self, function) if self._workspace else ()
+
+    @property
+    def texts(self) -> Mapping[str, str]:
+        """Those that win over the disk, by path."""
+        return self._unit.texts
+
+    @property
+    def context(self) -> str:
+        """The path of the file that the compiler would be given: this one, or one that includes it."""
+        return self._unit.path
+
+    @property
+    def found_headers(self) -> Mapping[str, str]:
+        """The paths of the headers that were found in the workspace with no flag's help, by their names."""
+        return self._unit.includes.found
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether a file that it was read with has changed on disk."""
+        return any(stamp_of(path) != stamp for path, stamp in self._unit.includes.stamps.items())
+
+    def declares_kernel(self, qualified_name: str) -> bool:
+        """By a definition or a prototype, here or in a header."""
+        return any(each.qualified_name == qualified_name for each in self._declarations if each.is_kernel)
+
+    @cached_property
+    def external_constants(self) -> frozenset[str]:
+        """The names that are declared `extern const` and are given no value."""
+        heads = [each.head for each in self._declarations if each.head.kind == "variable" and each.head.is_constant]
+        valued = {name.text for head in heads for name in head.names if name.text not in head.uninitialised}
+        return frozenset(name for head in heads if "extern" in head.words for name in head.uninitialised) - valued
 
     @cached_property
     def root(self) -> Node:
@@ -74,7 +148,8 @@ class SourceFile:
         return root
 
     def text_of(self, node: Node) -> str:
-        return decode(self.data[node.start_byte : node.end_byte])
+        is_spelled = node.start_byte > len(self.data)
+        return node_text(node) if is_spelled else decode(self.data[node.start_byte : node.end_byte])
 
     @cached_property
     def kernels(self) -> tuple[Kernel, ...]:
@@ -107,22 +182,25 @@ class SourceFile:
 
     def device_code(self, kernel: Kernel, instance: str = "") -> DeviceCode:
         """The names in the kernel's launches' template arguments, and in `instance`, resolve in the result."""
+        if kernel.path not in self._unit.files:
+            return next(each for each in self._linked if each.view_of(kernel.path)).device_code(kernel, instance)
         if self._unit.problems:
             raise self._unit.problems[0]
         arguments = [argument for site in self.launches_of(kernel) for argument in site.template_arguments]
         roots = ", ".join((instance.partition("<")[2], *arguments))
-        return slice_kernel(self._unit, self._declarations, self._declaration_of(kernel), roots, self.flags)
+        return slice_kernel(self._unit, self._declaration_of(kernel), roots)
 
     @cached_property
     def headers(self) -> tuple["SourceFile", ...]:
-        return tuple(
-            SourceFile(path, decode(record.data), self.flags, within=self._unit)
-            for path, record in self._unit.files.items()
-            if path not in (self.path, self._unit.path)
-        )
+        """All the other files that it is compiled with, and then those that it is linked to. Shims come last."""
+        paths = sorted(self._unit.files, key=lambda path: Path(path).parent == SHIMS)
+        files = [source for path in paths if path != self.path and (source := self.view_of(path))]
+        linked = {each.path: each for other in self._linked for each in (other, *other.headers)}
+        return (*files, *(each for each in linked.values() if self.view_of(each.path) is None))
 
     def macros_at(self, at_byte: int) -> dict[str, Macro]:
-        return self._unit.macros_at(self.path, at_byte)
+        is_spelled = at_byte > len(self.data) and self._spelled.sites
+        return self._unit.macros_at(self.path, self._spelled.origin(at_byte).start if is_spelled else at_byte)
 
     def expand(self, text: str, at_byte: int) -> str:
         """The text on one line, without comments, and with the macros in force at that offset expanded."""
@@ -139,9 +217,9 @@ class SourceFile:
         problems = [*self._unit.problems, *(each.problem for each in self._own_declarations)]
         return next((problem for problem in problems if problem), None)
 
-    @cached_property
+    @property
     def _declarations(self) -> list[Declaration]:
-        return split_declarations(self._unit.expanded)
+        return self._unit.declarations
 
     @cached_property
     def _own_declarations(self) -> list[Declaration]:
@@ -171,8 +249,13 @@ class SourceFile:
 
     @cached_property
     def _launches(self) -> list[tuple[LaunchSite, str]]:
-        sites = read_launches(self.root, self.data)
+        written = [site for site in read_launches(self.root, self.data) if not self._spelled.replaces(site)]
+        sites = sorted((*written, *self._spelled.sites), key=lambda site: site.line)
         return [(site, self.expand(site.callee, site.node.start_byte).replace(" ", "")) for site in sites]
+
+    @cached_property
+    def _spelled(self) -> SpelledLaunches:
+        return SpelledLaunches(self._unit, self.path)
 
     def _span(self, declaration: Declaration) -> tuple[int, int]:
         unit = self._unit

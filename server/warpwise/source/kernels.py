@@ -58,6 +58,11 @@ class LaunchSite:
     line: int
     callee: str
     """The kernel's name as written, without template arguments."""
+    is_written_out: bool = True
+    """If not, it is in a macro, a wrapper or a call of the runtime, and cannot be edited in place.
+
+    Its nodes are then those of a copy of its function that has the launch spelled out. They lie past the file's end.
+    """
 
 
 def read_kernel(root: Node, data: bytes, declaration: Declaration, span: tuple[int, int]) -> Kernel | None:
@@ -73,7 +78,7 @@ def read_kernel(root: Node, data: bytes, declaration: Declaration, span: tuple[i
         return None
     return Kernel(
         name=name.text,
-        qualified_name="::".join((*declaration.namespace, *declaration.head.qualifiers, name.text)),
+        qualified_name=declaration.qualified_name,
         node=definition,
         name_node=name_node,
         body=body,

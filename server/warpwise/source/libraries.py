@@ -71,6 +71,17 @@ STANDARD_LIBRARIES = (
     Library("array", (), "std::array"),
 )  # fmt: skip
 
+_SYSTEM_HEADERS = frozenset({
+    "assert", "complex", "ctype", "dirent", "dlfcn", "errno", "fcntl", "fenv", "float", "getopt", "inttypes", "limits",
+    "locale", "malloc", "math", "memory", "omp", "pthread", "sched", "semaphore", "setjmp", "signal", "stdarg",
+    "stdbool", "stddef", "stdint", "stdio", "stdlib", "string", "strings", "time", "unistd", "wchar", "windows",
+    "Windows", "io", "mpi", "nccl", "Python", "immintrin", "vector_types", "vector_functions", "builtin_types",
+    "device_functions", "driver_types",
+})  # fmt: skip
+_HOST_LIBRARIES = (
+    "sys/", "linux/", "thrust/", "cuda/", "nvtx3/", "boost/", "opencv2/", "pybind11/", "gtest/", "GL/", "vulkan/",
+)  # fmt: skip
+
 
 def spellings_of(tokens: Sequence[Token], index: int) -> Iterator[str]:
     """What the use of a name shows about the libraries that the code needs."""
@@ -86,6 +97,12 @@ def spellings_of(tokens: Sequence[Token], index: int) -> Iterator[str]:
 def is_library_header(name: str) -> bool:
     spellings = (spelling for library in LIBRARIES for spelling in library.spellings)
     return name.startswith(("cuda_runtime", "device_launch_parameters.h", "stdio.h", "stdlib.h", "math.h", *spellings))
+
+
+def is_foreign_header(name: str) -> bool:
+    """Of the system, the toolkit or a large host library. Reading it would cost much, and no kernel needs it."""
+    is_standard = "." not in name or name.removesuffix(".h") in _SYSTEM_HEADERS
+    return is_standard or name.startswith(_HOST_LIBRARIES) or is_library_header(name)
 
 
 def needed_headers(included: Set[str], used: Set[str], visible_namespaces: Set[str]) -> tuple[str, ...]:

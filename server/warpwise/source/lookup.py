@@ -9,7 +9,7 @@ from warpwise.source.syntax import ancestors, node_text
 
 def may_launch(site: LaunchSite, callee: str, kernel: Kernel, namesakes: Sequence[Declaration]) -> bool:
     """Overloads that differ only in their parameters' types are not told apart."""
-    names = {"::".join((*each.namespace, *each.head.qualifiers, kernel.name)) for each in namesakes}
+    names = {each.qualified_name for each in namesakes}
     scope = [] if callee.startswith("::") else _namespace_of(site)
     written = callee.removeprefix("::")
     visible = ("::".join((*scope[:depth], written)) for depth in reversed(range(len(scope) + 1)))

@@ -17,10 +17,9 @@ _LIBRARY_NAMESPACES = {"cooperative_groups": "cooperative_groups.h", "nvcuda": "
 _ANY_CODE = ""
 
 
-def slice_kernel(
-    unit: Unit, declarations: Sequence[Declaration], kernel: Declaration, roots: str, flags: BuildFlags
-) -> DeviceCode:
+def slice_kernel(unit: Unit, kernel: Declaration, roots: str) -> DeviceCode:
     """`roots` is more C++ text whose names must resolve after the slice."""
+    declarations, flags = unit.declarations, unit.flags
     reach = _Reach(unit, declarations)
     for declaration in declarations:
         if declaration is kernel or _belongs_with(unit, declaration, kernel):
@@ -38,7 +37,8 @@ def slice_kernel(
     path = kernel.head.names[0].path
     text = lay_out(reach.tokens(), path)
     missing = tuple(sorted(name for name in unit.missing_includes if not is_library_header(name)))
-    return DeviceCode(path, text, _defines(unit, flags, reach.macros), headers, _variables(reach.kept), missing)
+    defines = _defines(unit, flags, reach.macros)
+    return DeviceCode(path, text, defines, headers, _variables(reach.kept), missing, flags.options)
 
 
 class _Reach:
@@ -99,11 +99,8 @@ class _Reach:
         """Keeps a range of expanded tokens, as they were written."""
         unit = self._unit
         self._note_names(unit.expanded[start:end])
-        first = unit.written_end[start - 1] if start else 0
-        if start < end and unit.written_end[start] == first:  # It begins inside a macro's expansion.
-            first = max(index for index in unit.invocations if index < first)
         has_begun = False
-        for index in range(first, unit.written_end[end - 1]):
+        for index in range(*unit.written_range(start, end)):
             token = unit.written[index]
             if token.kind != "directive":
                 has_begun = True

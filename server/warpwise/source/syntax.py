@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 
 import tree_sitter_cuda
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Language, Node, Parser, Point, Range
 
 from warpwise.domain.errors import InputError
 from warpwise.source.text import decode, encode
@@ -23,6 +23,12 @@ def _language() -> Language:
 
 def parse(data: bytes) -> Node:
     return Parser(_language()).parse(data).root_node
+
+
+def parse_range(data: bytes, start: int, end: int) -> Node:
+    """Of one part of the data, with the offsets that it has in the whole."""
+    part = Range(Point(0, start), Point(0, end), start, end)
+    return Parser(_language(), included_ranges=[part]).parse(data).root_node
 
 
 def parse_expression(text: str) -> Node:

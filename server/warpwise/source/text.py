@@ -2,10 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import TypeAlias
 
 from warpwise.domain.errors import InputError
 
 MAX_FILE_BYTES = 2 * 2**20
+
+Stamp: TypeAlias = tuple[int, int]
+"""A file's time of change and its size."""
 
 
 def encode(text: str) -> bytes:
@@ -19,6 +23,15 @@ def decode(data: bytes) -> str:
 def identity(path: str) -> str:
     """The same for every way to spell the path of one file."""
     return os.path.normcase(os.path.realpath(path))
+
+
+def stamp_of(path: str) -> Stamp:
+    """Changes when the file does."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return 0, -1
+    return status.st_mtime_ns, status.st_size
 
 
 def check_content(data: bytes, path: str) -> None:

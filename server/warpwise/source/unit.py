@@ -1,18 +1,17 @@
 """The preprocessor: a file and its local headers as one sequence of tokens."""
 
-import os
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from pathlib import Path
+from functools import cached_property, lru_cache
 
 from warpwise.domain.errors import InputError
 from warpwise.domain.kernel import BuildFlags
 from warpwise.source.conditions import holds
+from warpwise.source.declarations import Declaration, split_declarations
 from warpwise.source.defines import initial_macros
+from warpwise.source.includes import HeaderFinder, Includes
 from warpwise.source.macros import Expander, Invocation, Macro, parse_macro
-from warpwise.source.text import check_content, identity, read_bytes
 from warpwise.source.tokens import Token, after_group, spell, text_at, tokenize_lines
 
 MAX_INCLUDE_DEPTH = 50
@@ -44,10 +43,14 @@ class _Conditional:
 
 
 class Unit:
-    def __init__(self, path: str, buffers: Mapping[str, bytes], flags: BuildFlags) -> None:
-        """`buffers` holds, by their `identity`, the files that are not to be read from disk."""
-        self.path = path
-        self.buffers = buffers
+    def __init__(
+        self, path: str, texts: Mapping[str, str], flags: BuildFlags, finder: HeaderFinder | None = None
+    ) -> None:
+        """The `texts`, by path, win over the disk. The `finder` is asked for the headers that no flag leads to."""
+        self.includes = Includes(texts, flags.include_dirs, finder)
+        self.path = self.includes.path_of(path)
+        self.texts = texts
+        self.flags = flags
         self.files: dict[str, FileRecord] = {}
         self.written: list[Token] = []
         """The active code before expansion, with its `#define`, `#undef` and `#pragma` lines."""
@@ -67,10 +70,22 @@ class Unit:
         self.macros = dict(self._initial)
         self._changes: list[tuple[str, Macro | None]] = []
         self._expander = Expander(self.macros)
-        self._include_dirs = flags.include_dirs
-        self._once: set[Path] = set()
+        self._once: set[str] = set()
         self._bytes_read = 0
-        self._read(path, self._content(path), 0)
+        for name in flags.forced_includes:
+            self._include(f'"{name}"', Token("directive", "", self.path, 0, 0, 1, 0, False), 0)
+        self._read(self.path, self.includes.content(self.path), 0)
+
+    @cached_property
+    def declarations(self) -> list[Declaration]:
+        return split_declarations(self.expanded)
+
+    def written_range(self, start: int, end: int) -> tuple[int, int]:
+        """Where in `written` a range of expanded tokens came from, with the directives just before it."""
+        first = self.written_end[start - 1] if start else 0
+        if start < end and self.written_end[start] == first:  # It begins inside a macro's expansion.
+            first = next(index for index in reversed(range(first)) if index in self.invocations)
+        return first, self.written_end[end - 1]
 
     def macros_at(self, path: str, at_byte: int) -> dict[str, Macro]:
         clock = self.files[path].clock
@@ -157,7 +172,7 @@ class Unit:
                 if token.text == "defined":
                     answer = operand in self.macros
                 else:  # We cannot see the system's headers, and take them to be there.
-                    answer = operand.startswith("<") or self._find(operand, token.path) is not None
+                    answer = operand.startswith("<") or self.includes.find(operand, token.path) is not None
                 token = token._replace(kind="number", text=str(int(answer)))
                 index = end
             result.append(token)
@@ -168,11 +183,12 @@ class Unit:
         directive = line[0]._replace(kind="directive", text=spell(line), end=line[-1].end)
         record.directives.append((directive, text_at(self.expanded, len(self.expanded) - 1)))
         if word == "include":
-            self._include(line, depth)
+            operand = spell(line[2:] if name == "<" else self._expander.expand(line[2:]))
+            self._include(operand, line[0], depth)
         elif word == "error":
             self._complain(directive.text, directive)
         elif word == "pragma" and name == "once":
-            self._once.add(Path(directive.path).resolve())
+            self._once.add(directive.path)
         elif word == "pragma":
             self.written.append(directive)
         elif word in ("define", "undef") and name and line[2].kind == "name":
@@ -188,41 +204,23 @@ class Unit:
         else:
             self.macros.pop(name, None)
 
-    def _include(self, line: list[Token], depth: int) -> None:
-        place = line[0]
-        operand = spell(line[2:] if text_at(line, 2) == "<" else self._expander.expand(line[2:]))
-        path = self._find(operand, place.path)
+    def _include(self, operand: str, place: Token, depth: int) -> None:
+        path = self.includes.find(operand, place.path)
         if path is None:
             self.unread_includes.add(operand[1:-1])
             if operand.startswith('"'):
                 self.missing_includes.add(operand[1:-1])
             return
-        if Path(path).resolve() in self._once:
+        if path in self._once:
             return
         if depth >= MAX_INCLUDE_DEPTH:
             raise InputError(f"includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}", place.path, place.line)
-        data = self._content(path)
+        data = self.includes.content(path)
         self._bytes_read += len(data) + 1024
         if self._bytes_read > MAX_UNIT_BYTES:
             message = f"the included files pass the limit of {MAX_UNIT_BYTES // 2**20} MiB in all"
             raise InputError(message, place.path, place.line)
         self._read(path, data, depth + 1)
-
-    def _content(self, path: str) -> bytes:
-        data = self.buffers.get(identity(path))
-        if data is None:
-            return read_bytes(Path(path))
-        check_content(data, path)
-        return data
-
-    def _find(self, operand: str, includer: str) -> str | None:
-        beside = [str(Path(includer).parent)] if operand.startswith('"') else []
-        for folder in (*beside, *self._include_dirs):
-            candidate = Path(folder, operand[1:-1])
-            # A toolkit's headers give way to the compiler's own. `os.path` is used as it never raises.
-            if os.path.isfile(candidate) and not os.path.isfile(Path(folder, "cuda_runtime_api.h")):  # noqa: PTH113
-                return os.path.normpath(candidate)
-        return None
 
     def _complain(self, message: str, place: Token) -> None:
         self.problems.append(InputError(message, place.path, place.line))

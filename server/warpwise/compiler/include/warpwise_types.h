@@ -5,6 +5,7 @@ struct __half;
 struct __half2;
 struct __nv_bfloat16;
 struct __nv_bfloat162;
+namespace c10 { struct Half; struct BFloat16; }
 
 namespace __ww {
 
@@ -31,6 +32,7 @@ __WW_VECTORS(float, float, Float) __WW_VECTORS(double, double, Double)
 __WW_ELEMENT(double4_16a, Double) __WW_ELEMENT(double4_32a, Double)
 __WW_ELEMENT(__half, Half) __WW_ELEMENT(__half2, Half)
 __WW_ELEMENT(__nv_bfloat16, Bfloat16) __WW_ELEMENT(__nv_bfloat162, Bfloat16)
+__WW_ELEMENT(c10::Half, Half) __WW_ELEMENT(c10::BFloat16, Bfloat16)
 
 template <class T> struct innermost : bare<T> {};
 template <class T, size_t N> struct innermost<T[N]> : innermost<T> {};
