@@ -25,7 +25,9 @@ def first_error(log: str, code: DeviceCode, kernel: str) -> CompileError:
     error = _locate_error(log, code.path, kernel)
     if not code.missing_headers:
         return error
-    remedy = f"headers not found: {', '.join(code.missing_headers)}; -I adds a folder to search"
+    remedy = (
+        f"headers not found: {', '.join(code.missing_headers)}; -I, or include_dirs in warpwise.toml, adds a folder"
+    )
     return CompileError(f"{error.message} ({remedy})", error.path, error.line)
 
 

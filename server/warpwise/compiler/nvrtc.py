@@ -1,10 +1,12 @@
 """Compiles one kernel."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 from warpwise.compiler import toolchain
 from warpwise.compiler.log import GENERATED_FILE, first_error, needs_relaxed_constexpr, read_resources
 from warpwise.compiler.precompiled import precompiled_header_options
+from warpwise.compiler.renumbering import Places, renumbered, without_line_numbers
 from warpwise.compiler.types import as_parameter, read_variables, table_definition, take_table
 from warpwise.domain.errors import InputError
 from warpwise.domain.kernel import CompiledKernel, DeviceCode
@@ -14,7 +16,7 @@ from warpwise.source.libraries import LIBRARY_SWITCHES
 from warpwise.source.tokens import spell, tokenize
 
 # A hit in the driver's cache would skip ptxas, whose log gives the registers.
-_OPTIONS = ("--std=c++17", "-lineinfo", "-default-device", "--device-int128", "--ptxas-options=-v", "--no-cache")
+_OPTIONS = ("-lineinfo", "-default-device", "--device-int128", "--ptxas-options=-v", "--no-cache")
 _SMALL_HEADERS = frozenset({"cfloat", "cassert", "math_constants.h", "cuda.h"})
 
 
@@ -24,12 +26,28 @@ def compiler_version() -> str:
     return f"NVRTC {toolchain.version()}"
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=256)
 def compile_kernel(code: DeviceCode, kernel: str, architecture: str) -> CompiledKernel:
     """`kernel` names the function from file scope, with any template arguments. `architecture` is like `sm_90`."""
+    text, places = without_line_numbers(code)
+    first = _first_compile(replace(code, text=text, missing_headers=()), kernel, architecture)
+    if not first:
+        first.append((_compile(code, kernel, architecture), places))
+    compiled, old_places = first[0]
+    return compiled if places == old_places else replace(compiled, ptx=renumbered(compiled.ptx, old_places, places))
+
+
+@lru_cache(maxsize=256)
+def _first_compile(*_key: object) -> list[tuple[CompiledKernel, Places]]:
+    """Holds what a code compiled to, so that an edit above it, which only moves its lines, costs no second compile."""
+    return []
+
+
+def _compile(code: DeviceCode, kernel: str, architecture: str) -> CompiledKernel:
     kernel = spell(tokenize(kernel))
     includes = [f"--include-path={path}" for path in toolchain.include_dirs()]
-    options = [*_OPTIONS, _architecture_option(architecture), *includes]
+    standard = [] if any(option.startswith("--std=") for option in code.options) else ["--std=c++17"]
+    options = [*_OPTIONS, *standard, *code.options, _architecture_option(architecture), *includes]
     if not _SMALL_HEADERS.issuperset(code.headers):
         options += precompiled_header_options()
     names = [kernel, *(f"&::{name}" for name in code.variables)]

@@ -1,6 +1,6 @@
 """From a request to its kernels and their workloads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -10,11 +10,23 @@ from warpwise.domain.kernel import BuildFlags, CompiledKernel
 from warpwise.domain.launch import Launch, Size, describe_size
 from warpwise.engine.reports import KernelOutline, Outline
 from warpwise.engine.requests import Request
+from warpwise.project.arguments import Flag
+from warpwise.project.flags import build_flags, in_force
+from warpwise.project.listing import absolute, list_files, root_of
+from warpwise.project.project import Project, seen_from
+from warpwise.project.summaries import summaries_of
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel
+from warpwise.source.text import stamp_of
 from warpwise.verify.sizes import launch_problem
+from warpwise.workload.comment import read_comment
 from warpwise.workload.spec import Spec, load_spec, project_spec
 from warpwise.workload.workload import Workload, WorkloadOptions, check_settings, workloads_of
+
+MAX_WORKLOADS = 16
+"""Once a kernel has this many, no further file is read for its launches."""
+SETTINGS, FOUND = "settings", "found in the workspace"
+"""The origins of the flags that no file of the project gave."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +59,56 @@ class Point:
 
 
 def source_of(request: Request) -> SourceFile:
-    flags = BuildFlags(request.defines, request.include_dirs, request.device.architecture)
-    texts = (*sorted(request.buffers.items()), (request.path, request.text))
-    return _source(request.path, texts, flags, request.revision)
+    return _open(request, {**dict(sorted(request.buffers.items())), request.path: request.text})
+
+
+def index_workspace(request: Request) -> int:
+    """Brings the index up to date for all processes, and returns the number of files in it."""
+    project = _project(request)
+    if project is None:
+        return 0
+    listing = list_files(project.root, project.folder)
+    summaries_of(listing, waits=True)
+    return len(listing.stamps)
+
+
+def flags_of(request: Request, source: SourceFile | None = None) -> tuple[Flag, ...]:
+    """Those that the request's file is compiled with, or the `source` of one of its workloads."""
+    source, project = source or source_of(request), _project(request)
+    flags = project.flags_for(source.context) if project else in_force(_settings(request))
+    folders = dict.fromkeys(str(Path(path).parents[name.count("/")]) for name, path in source.found_headers.items())
+    return (*flags, *(Flag("-I", folder, FOUND) for folder in folders))
+
+
+def _settings(request: Request) -> tuple[Flag, ...]:
+    defines = (Flag("-D", define, SETTINGS) for define in request.defines)
+    return (*defines, *(Flag("-I", folder, SETTINGS) for folder in request.include_dirs))
+
+
+def _project(request: Request) -> Project | None:
+    """None for a text that has only a name, and no place on disk."""
+    path = request.path
+    if not Path(path).is_absolute() and stamp_of(path)[1] < 0:
+        return None
+    return Project(
+        root=root_of(path, request.workspace),
+        folder=str(Path(absolute(path)).parent),
+        settings=_settings(request),
+        architecture=request.device.architecture,
+        revision=request.revision,
+        waits=request.waits_for_index,
+    )
+
+
+def _open(request: Request, texts: Mapping[str, str]) -> SourceFile:
+    if project := _project(request):
+        return project.open(request.path, texts)
+    flags = build_flags(in_force(_settings(request)), request.device.architecture)
+    return _without_project(request.path, tuple(texts.items()), flags, request.revision)
 
 
 @lru_cache(maxsize=4)
-def _source(path: str, texts: tuple[tuple[str, str], ...], flags: BuildFlags, _revision: int) -> SourceFile:
+def _without_project(path: str, texts: tuple[tuple[str, str], ...], flags: BuildFlags, _revision: int) -> SourceFile:
     return SourceFile.among(path, dict(texts), flags)
 
 
@@ -113,8 +168,28 @@ def _outline(position: int, kernel: Kernel, source: SourceFile) -> KernelOutline
 
 
 def workloads_for(request: Request, source: SourceFile, kernel: Kernel) -> tuple[Workload, ...]:
+    """One for each launch in the workspace: first those of the request's file, and then those of the nearest others."""
     spec = load_spec(request.spec_path) if request.spec_path else project_spec(request.path, kernel.qualified_name)
-    return workloads_of(source, kernel, request.device, WorkloadOptions(spec, request.settings))
+    options, project = WorkloadOptions(spec, request.settings), _project(request)
+    is_launched_here = bool(source.launches_of(kernel))
+    workloads = list(workloads_of(source, kernel, request.device, options)) if is_launched_here else []
+    errors = []
+    if project and (is_launched_here or not _has_stated_shape(source, kernel, spec)):
+        for other, seen in project.launchers_of(source, kernel, waits=not is_launched_here):
+            if len(workloads) >= MAX_WORKLOADS:
+                break
+            try:
+                workloads += workloads_of(other, seen, request.device, options)
+            except WarpwiseError as error:
+                errors.append(error)
+    try:
+        return tuple(workloads) or workloads_of(source, kernel, request.device, options)
+    except WarpwiseError as error:
+        raise next(iter(errors), error) from None
+
+
+def _has_stated_shape(source: SourceFile, kernel: Kernel, spec: Spec | None) -> bool:
+    return bool(spec and spec.grid) or "grid" in read_comment(source.view_of(kernel.path) or source, kernel).shape
 
 
 def workloads_at(request: Request, position: int) -> tuple[Workload, ...]:
@@ -125,7 +200,8 @@ def workloads_at(request: Request, position: int) -> tuple[Workload, ...]:
 def counterpart(kernel: Kernel, original: SourceFile, other: SourceFile) -> Kernel:
     """The kernel of another text that takes this one's place: by its name, or by being the only one in both."""
     before, after = kernels_of(original), kernels_of(other)
-    overload = [each for each in before if each.qualified_name == kernel.qualified_name].index(kernel)
+    overloads = [each for each in before if each.qualified_name == kernel.qualified_name]
+    overload = overloads.index(seen_from(original, kernel) or kernel)
     namesakes = [each for each in after if each.qualified_name == kernel.qualified_name]
     if overload < len(namesakes):
         return namesakes[overload]

@@ -117,9 +117,9 @@ class SourceFile:
         """Whether a file that it was read with has changed on disk."""
         return any(stamp_of(path) != stamp for path, stamp in self._unit.includes.stamps.items())
 
-    def declares_kernel(self, qualified_name: str) -> bool:
+    def declares_function(self, name: str) -> bool:
         """By a definition or a prototype, here or in a header."""
-        return any(each.qualified_name == qualified_name for each in self._declarations if each.is_kernel)
+        return any(each.head.names[0].text == name for each in self._declarations if each.head.kind == "function")
 
     @cached_property
     def external_constants(self) -> frozenset[str]:

@@ -1,0 +1,1 @@
+"""The files around the one being analysed: their index, and the flags that build them."""

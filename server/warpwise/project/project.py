@@ -1,0 +1,163 @@
+"""Opens files as their project builds them, and follows names from one file to others."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+
+from warpwise.domain.errors import InputError
+from warpwise.domain.kernel import BuildFlags
+from warpwise.project import scanning
+from warpwise.project.arguments import Flag
+from warpwise.project.flags import build_flags, in_force, is_built_alone, project_flags
+from warpwise.project.index import Index, index_of
+from warpwise.project.listing import HEADER_SUFFIXES, Listing, absolute, nearest, recent_listing
+from warpwise.source.file import SourceFile
+from warpwise.source.kernels import Kernel
+from warpwise.source.tokens import tokenize
+
+MAX_CONTEXTS = 3
+"""The includers that are tried for a header."""
+MAX_LAUNCHING_FILES = 8
+MAX_CALLING_FILES = 4
+_MAX_LOOKED_AT = 200
+
+
+@dataclass(frozen=True)
+class Project:
+    root: str
+    folder: str
+    """The analysed file's. In a workspace past the limits, the index covers what is nearest to it."""
+    settings: tuple[Flag, ...]
+    architecture: str
+    revision: int = 0
+    waits: bool = True
+    """For the index, even where a file can do without it."""
+
+    @property
+    def listing(self) -> Listing:
+        return recent_listing(self.root, self.folder, self.revision)
+
+    def flags_for(self, path: str) -> list[Flag]:
+        return in_force([*project_flags(path, self.root), *self.settings])
+
+    def open(self, path: str, texts: Mapping[str, str]) -> SourceFile:
+        """In the context of a file that includes it, if there is one. The `texts` win over the disk."""
+        index = index_of(self.listing, texts, waits=self.waits or path.endswith(HEADER_SUFFIXES))
+        contexts = index.contexts(index.listing.spelling(path)) if index else []
+        views = self._views(path, contexts[:MAX_CONTEXTS], texts) if contexts else iter(())
+        source = None if contexts and is_built_alone(path, self.root) else next(views, None)
+        return self._with_constants(source or self._alone(path, texts), index)
+
+    def find_header(self, name: str, includer: str) -> str | None:
+        """The nearest of that name. Of several that are as near and differ, none: the wrong one would mislead."""
+        listing = self.listing
+        paths = sorted(nearest(listing.ending_with(name), listing.spelling(includer)))
+        is_clear = len(paths) == 1 or (len(paths) < _MAX_LOOKED_AT and len(set(map(scanning.content, paths))) == 1)
+        return paths[0] if is_clear else None
+
+    def launchers_of(self, source: SourceFile, kernel: Kernel, *, waits: bool) -> Iterator[tuple[SourceFile, Kernel]]:
+        """The other files that launch the kernel, each with the kernel as it sees it. The nearest come first."""
+        index = index_of(self.listing, source.texts, waits=waits or self.waits)
+        if index is None:
+            return
+        own, home = index.listing.spelling(source.path), index.listing.spelling(kernel.path)
+        definers = index.defining_kernel(kernel.name)
+        mentioning = [path for path in index.mentioning(kernel.name, home) if path == home or path not in definers]
+        if set(mentioning) <= {own}:
+            return
+        reach = index.compiled_with([home, *index.declaring_kernel(kernel.name)])
+        paths = [path for path in mentioning if path != own and path in reach]
+        for path in islice(_using(index, paths, kernel.name), MAX_LAUNCHING_FILES):
+            other = self._beside(source, path)
+            seen = seen_from(other, kernel) if other else None
+            is_bound = home in nearest([home, *definers], path) and not _is_private(source, kernel)
+            if other and not seen and is_bound and _only_declares(other, kernel):
+                other, seen = _linked(other, (source,)), kernel
+            if other and seen and other.launches_of(seen):
+                yield other, seen
+
+    def callers_of(self, source: SourceFile, function: str) -> tuple[SourceFile, ...]:
+        index = index_of(self.listing, source.texts, waits=self.waits)
+        if index is None or function == "main":
+            return ()
+        home = index.listing.spelling(source.path)
+        others = [path for path in index.mentioning(function, home)[:_MAX_LOOKED_AT] if path != home]
+        definers = [path for path in others if scanning.defines_function(index.code(path), function)]
+        paths = [path for path in others if path not in definers and home in nearest([home, *definers], path)]
+        callers = []
+        for path in islice(_using(index, paths, function), MAX_CALLING_FILES):
+            other = self._beside(source, path)
+            if other and other.view_of(source.path):
+                callers.append(other)
+            elif other and other.declares_function(function):
+                callers.append(_linked(other, (source,)))
+        return tuple(callers)
+
+    def _alone(self, path: str, texts: Mapping[str, str]) -> SourceFile:
+        key = self, path, tuple(texts.items()), build_flags(self.flags_for(path), self.architecture)
+        if _read(*key).is_stale:
+            _read.cache_clear()
+        return _read(*key)
+
+    def _views(self, path: str, contexts: Iterable[str], texts: Mapping[str, str]) -> Iterator[SourceFile]:
+        for context in contexts:
+            try:
+                view = self._alone(context, texts).view_of(path)
+            except InputError:
+                continue
+            if view:
+                yield view
+
+    def _beside(self, source: SourceFile, path: str) -> SourceFile | None:
+        """Another file, with the same texts in force. None if it is past a limit."""
+        try:
+            return source.view_of(path) or self.open(path, source.texts)
+        except InputError:
+            return None
+
+    def _with_constants(self, source: SourceFile, index: Index | None) -> SourceFile:
+        """Linked to the files that give its `extern const` names their values."""
+        definers: dict[str, None] = {}
+        for name in sorted(source.external_constants) if index else ():
+            assert index is not None
+            paths = index.mentioning(name, absolute(source.path))[:_MAX_LOOKED_AT]
+            paths = [path for path in paths if scanning.defines_constant(index.code(path), name)]
+            closest = nearest(paths, absolute(source.path))
+            definers |= dict.fromkeys(closest if len(closest) == 1 else ())
+        views = (next(self._views(path, [path], source.texts), None) for path in list(definers)[:MAX_CALLING_FILES])
+        return _linked(source, tuple(filter(None, views))) if definers else source
+
+
+def seen_from(source: SourceFile, kernel: Kernel) -> Kernel | None:
+    """The same definition, as a file that is compiled with it has it."""
+    home = source.view_of(kernel.path)
+    place = kernel.name, kernel.name_node.start_byte
+    return (
+        next((each for each in home.kernels if (each.name, each.name_node.start_byte) == place), None) if home else None
+    )
+
+
+@lru_cache(maxsize=MAX_LAUNCHING_FILES + 4)
+def _read(project: Project, path: str, texts: tuple[tuple[str, str], ...], flags: BuildFlags) -> SourceFile:
+    return SourceFile.among(path, dict(texts), flags, project)
+
+
+@lru_cache(maxsize=MAX_LAUNCHING_FILES + 4)
+def _linked(source: SourceFile, others: tuple[SourceFile, ...]) -> SourceFile:
+    return source.linked_to(others)
+
+
+def _using(index: Index, paths: list[str], name: str) -> Iterator[str]:
+    return (path for path in paths[:_MAX_LOOKED_AT] if scanning.uses_function(index.code(path), name))
+
+
+def _only_declares(source: SourceFile, kernel: Kernel) -> bool:
+    defined = (each.qualified_name for file in (source, *source.headers) for each in file.kernels)
+    return source.declares_function(kernel.name) and kernel.qualified_name not in defined
+
+
+def _is_private(source: SourceFile, kernel: Kernel) -> bool:
+    home = source.view_of(kernel.path) or source
+    head = home.data[kernel.span[0] : kernel.name_node.start_byte].decode(errors="replace")
+    return any(token.text == "static" for token in tokenize(home.expand(head, kernel.span[0])))
