@@ -6,6 +6,7 @@ import pytest
 
 from tests.cli.command import warpwise
 from warpwise.domain.errors import WorkerError
+from warpwise.engine import optimization, problem
 from warpwise.engine.offers import SearchOptions
 from warpwise.engine.optimization import optimize_with
 from warpwise.engine.requests import Request
@@ -13,7 +14,6 @@ from warpwise.gpu.catalogue import device_named
 from warpwise.model.answer import LaunchFormula, format_answer
 from warpwise.model.download import DEFAULT_MODEL
 
-# No mechanical rewrite can give a row to a warp, so whatever is offered for it came from the model.
 ROW_SUMS = """// warpwise: rows=4096 cols=4096
 __global__ void row_sums(const float* x, float* sums, int rows, int cols) {
     int row = blockIdx.x * 128 + threadIdx.x;
@@ -68,12 +68,18 @@ class ScriptedModel:
         return self.answers.pop(0)
 
 
+@pytest.fixture
+def only_the_model(monkeypatch):
+    monkeypatch.setattr(problem, "TECHNIQUES", {})
+    monkeypatch.setattr(optimization, "worker_count", lambda: 1)
+
+
 def optimized_by(model):
     request = Request("rows.cu", ROW_SUMS, device_named("h200"))
     return optimize_with(model, request, 0, SearchOptions(budget_s=600), None, lambda _: None)
 
 
-def test_a_right_answer_is_offered_with_its_launch():
+def test_a_right_answer_is_offered_with_its_launch(only_the_model):
     model = ScriptedModel(WRONG["dropped tail"], RIGHT)
     result = optimized_by(model)
     assert "__shfl_down_sync" in result.offer.text and "c < cols;" in result.offer.text
@@ -84,12 +90,11 @@ def test_a_right_answer_is_offered_with_its_launch():
     assert "__global__" in example.content and "__global__" in answer.content and "row_sums" in task.content
 
 
-@pytest.mark.parametrize("fault", WRONG)
-def test_a_wrong_answer_is_never_offered(fault):
-    model = ScriptedModel(WRONG[fault])
+def test_a_wrong_answer_is_never_offered(only_the_model):
+    model = ScriptedModel(*WRONG.values())
     result = optimized_by(model)
     assert model.answers == []
-    assert result.offer is None or "__shfl_down_sync" not in result.offer.text
+    assert result.offer is None and result.candidates == len(WRONG)
     assert result.notes[-1] == "The search went on without the model: the script is over"
 
 

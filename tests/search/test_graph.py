@@ -79,7 +79,7 @@ def test_priors_follow_the_gains_under_the_same_limit():
 
 def test_a_technique_with_no_edge_keeps_a_low_prior():
     graph = ReasoningGraph([lesson("a", 2), lesson("b", 2, follows="a"), lesson("harmful", 0.1)])
-    assert 0 < graph.prior(START, "b", None) < graph.prior(START, "a", None) / 2
+    assert 0 < graph.prior(START, "b", None) < graph.prior(START, "a", None) * 0.75
     assert graph.prior(START, "harmful", None) > 0
     assert graph.prior("unheard_of", "also_unheard_of", None) > 0
     assert graph.best_example(START, "unheard_of", None) is None

@@ -1,18 +1,16 @@
-from itertools import count
+from dataclasses import replace
 from math import inf, log, nan, prod
 from random import Random
 
 import pytest
 
-from warpwise.search import monte_carlo
 from warpwise.search.graph import START
-from warpwise.search.monte_carlo import MECHANICAL_TURNS_PER_MODEL_TURN, search
+from warpwise.search.monte_carlo import MECHANICAL_TURNS_PER_MODEL_TURN, PATIENCE, PATIENCE_NEAR_LIMIT, Search
 from warpwise.search.nodes import reward
-from warpwise.search.problem import Budget, Candidate, Failure, Move
+from warpwise.search.problem import Candidate, Failure, Move
 from warpwise.search.storage import default_graph
 
 GRAPH = default_graph()
-UNLIMITED = Budget(inf)
 
 
 class Settings:
@@ -21,75 +19,98 @@ class Settings:
     def __init__(self, mechanical, by_model=None):
         self.gains = mechanical | (by_model or {})
         self.offered = [Move(name) for name in mechanical] + [Move(name, True) for name in by_model or ()]
-        self.evaluated, self.proposed, self.examples = [], [], []
+        self.made, self.examples, self.expected, self.suspects = [], [], [], set()
 
     def root(self):
         return self.candidate({})
 
-    def candidate(self, state, description=""):
-        return Candidate(repr(sorted(state.items())), state, description)
+    def candidate(self, state):
+        speedup = prod(state.values())
+        return Candidate(repr(sorted(state.items())), state, speedup, "l1") if speedup else Failure("does not compile")
 
     def moves(self, state):
         return self.offered
 
-    def limit(self, state):
-        return "l1"
+    def expect(self, attempts):
+        self.expected = attempts
 
-    def propose(self, state, move, example):
+    def attempt(self, attempt, example):
+        technique, choices = attempt.move.technique, self.gains[attempt.move.technique]
+        assert attempt.move.by_model or attempt == self.expected[0]
+        if technique in attempt.state or attempt.choice >= len(choices):
+            return None
+        self.made.append(attempt)
         self.examples.append(example)
-        for gain in () if move.by_model and move.technique in state else self.gains[move.technique]:
-            self.proposed.append(move)
-            yield self.candidate(state | {move.technique: gain}, str(gain))
+        return self.candidate(attempt.state | {technique: choices[attempt.choice]})
 
-    def evaluate(self, state):
-        self.evaluated.append(self.candidate(state).key)
-        return prod(state.values()) or Failure("does not compile")
+    def is_suspect(self, state):
+        return not self.suspects.isdisjoint(state)
 
 
-def techniques(found):
-    return [step.move.technique for step in found.steps]
+def searched(problem, candidates=inf, **options):
+    search = Search(problem, GRAPH, **options)
+    while search.candidates < candidates and search.step():
+        pass
+    return search
 
 
 def test_steps_compose_and_two_orders_meet():
-    problem = Settings({"coalesce_access": [4], "tune_block": [0.5, 1.5], "single_precision": [2]})
-    result = search(problem, GRAPH, UNLIMITED)
-    assert result.ending == "exhausted"
-    assert result.found[0].speedup == 12
-    assert sorted(techniques(result.found[0])) == ["coalesce_access", "single_precision", "tune_block"]
-    assert len(problem.evaluated) == len(set(problem.evaluated)) == result.candidates == 2 * 3 * 2 - 1
+    search = searched(Settings({"coalesce_access": [4], "tune_block": [0.5, 1.5], "single_precision": [2]}))
+    assert search.best.state == {"coalesce_access": 4, "tune_block": 1.5, "single_precision": 2}
+    assert search.candidates == 2 * 3 * 2 - 1
 
 
 def test_nothing_on_offer_ends_at_once():
     for problem in (Settings({}), Settings({"tune_block": []}, {"shared_tiling": []})):
-        result = search(problem, GRAPH, UNLIMITED)
-        assert (result.found, result.ending) == ((), "exhausted")
+        search = searched(problem)
+        assert (search.candidates, search.best.state) == (0, {})
 
 
-def test_a_failure_is_a_result_and_is_not_tried_twice():
-    problem = Settings({"tune_block": [0, 2, nan]})
-    result = search(problem, GRAPH, UNLIMITED)
-    assert [found.speedup for found in result.found] == [2]
-    assert [failure.reason for _, failure in result.failures] == ["does not compile", "its speedup came out as nan"]
+def test_a_failure_is_a_result():
+    search = searched(Settings({"tune_block": [0, 2, nan]}))
+    assert search.best.speedup == 2
+    assert [failure.reason for _, failure in search.failures] == ["does not compile", "its speedup came out as nan"]
 
 
 def test_a_move_that_keeps_failing_gives_way():
-    problem = Settings({}, {"warp_per_row": [0] * 50, "unroll_loop": [2]})
-    assert search(problem, GRAPH, Budget(inf, 15)).found[0].speedup == 2
-
-
-def test_the_shorter_of_two_within_five_percent_comes_first():
-    first, second, _ = search(Settings({"coalesce_access": [3], "tune_block": [1.04]}), GRAPH, UNLIMITED).found
-    assert (first.speedup, techniques(first), second.speedup) == (3, ["coalesce_access"], 3 * 1.04)
-    first, *_ = search(Settings({"coalesce_access": [3], "tune_block": [1.06]}), GRAPH, UNLIMITED).found
-    assert len(first.steps) == 2
+    assert searched(Settings({"warp_per_row": [0] * 50, "unroll_loop": [2]}), 3).best.speedup == 2
 
 
 def test_a_slower_step_can_lead_to_the_best():
     class Valley(Settings):
-        def evaluate(self, state):
-            return 5 if len(state) == 2 else 0.5
+        def candidate(self, state):
+            return replace(super().candidate(state), speedup=(1, 0.5, 5)[len(state)])
 
-    assert search(Valley({"a": [1], "b": [1]}), GRAPH, UNLIMITED).found[0].speedup == 5
+    assert searched(Valley({"a": [1], "b": [1]})).best.speedup == 5
+
+
+class Lopsided(Settings):
+    """`warp_per_row` is slower at some size, unless `tune_block` is there to mend it."""
+
+    def candidate(self, state):
+        is_slower = "warp_per_row" in state and "tune_block" not in state
+        return replace(super().candidate(state), is_slower_somewhere=is_slower)
+
+
+def test_what_is_slower_at_some_size_may_lead_to_the_best_but_is_not_it():
+    assert searched(Lopsided({"warp_per_row": [10]})).best.state == {}
+    assert searched(Lopsided({"warp_per_row": [10], "tune_block": [0.9]})).best.speedup == 9
+
+
+def test_a_line_that_stays_slower_is_left_for_one_that_can_be_offered():
+    small_gains = {name: [1.1, 1.05] for name in ("unroll_loop", "vectorize_access", "pad_shared", "launch_bounds")}
+    best = searched(Lopsided({"warp_per_row": [4], "coalesce_access": [2], **small_gains})).best
+    assert best.speedup == pytest.approx(2 * 1.1**4, rel=0.1)
+
+
+def test_nothing_is_built_on_a_suspect():
+    problem = Settings({"warp_per_row": [10], "coalesce_access": [3], "tune_block": [1.5]})
+    search = searched(problem, 1)
+    problem.suspects.add("warp_per_row")
+    while search.step():
+        pass
+    assert search.best.speedup == 4.5
+    assert not any("warp_per_row" in attempt.state for attempt in problem.made)
 
 
 def random_problem(seed):
@@ -98,53 +119,62 @@ def random_problem(seed):
     return Settings({name: [random.lognormvariate(0, 0.5) for _ in range(3)] for name in names})
 
 
-def test_a_seed_and_a_candidate_limit_repeat_exactly():
-    first, again = (search(random_problem(1), GRAPH, Budget(inf, 40), seed=7) for _ in range(2))
-    assert first == again
-    assert (first.candidates, first.ending) == (40, "candidates")
-    assert any(search(random_problem(1), GRAPH, Budget(inf, 40), seed=seed) != first for seed in range(3))
+def test_a_seed_repeats_exactly():
+    def attempts(seed):
+        searched(problem := random_problem(1), 40, seed=seed)
+        return problem.made
+
+    assert attempts(7) == attempts(7)
+    assert any(attempts(seed) != attempts(7) for seed in range(3))
 
 
-def test_a_tenth_of_the_states_finds_most_of_the_gain():
+def test_a_few_of_a_thousand_states_find_most_of_the_gain():
     shares = []
     for seed in range(20):
         problem = random_problem(seed)
         best = prod(max(1, *gains) for gains in problem.gains.values())
-        shares.append(search(problem, GRAPH, Budget(inf, 4**5 // 10), seed).found[0].speedup / best)
-    assert sum(shares) / len(shares) > 0.95
+        shares.append(searched(problem, 60, seed=seed).best.speedup / best)
+    assert sum(shares) / len(shares) > 0.9
 
 
-def test_the_time_budget_stops_it_and_progress_is_reported(monkeypatch):
-    monkeypatch.setattr(monte_carlo, "monotonic", count().__next__)
-    reports = []
-    result = search(random_problem(0), GRAPH, Budget(10), on_progress=reports.append)
-    assert result.ending == "budget"
-    assert [report.elapsed_s for report in reports] == list(range(1, 10))
-    assert [report.best_speedup for report in reports] == sorted(report.best_speedup for report in reports)
-    assert 0 < reports[-1].candidates <= result.candidates
+def test_it_stops_when_nothing_has_improved_and_sooner_near_the_limit():
+    class NearLimit(Settings):
+        def candidate(self, state):
+            return replace(super().candidate(state), is_near_limit=True)
+
+    no_gains = {name: [0.99, 0.98] for name in GRAPH.techniques}
+    assert searched(Settings(no_gains)).candidates == PATIENCE
+    assert searched(NearLimit(no_gains, {"other": [1]})).candidates == PATIENCE_NEAR_LIMIT
 
 
 def test_mechanical_moves_go_first_and_the_model_starts_from_their_best():
     problem = Settings({"tune_block": [1.2, 3, 0.8]}, {"warp_per_row": [10]})
-    result = search(problem, GRAPH, Budget(inf, 4))
-    assert [move.by_model for move in problem.proposed].index(True) == len(problem.proposed) - 1
-    assert (result.found[0].speedup, techniques(result.found[0])) == (30, ["tune_block", "warp_per_row"])
+    assert searched(problem, 4).best.speedup == 30
+    assert [attempt.move.by_model for attempt in problem.made] == [False, False, False, True]
 
 
-def test_the_model_gets_a_turn_among_many_mechanical_candidates():
-    problem = Settings({"tune_block": [1 + step / 1000 for step in range(500)]}, {"shared_tiling": [2]})
-    search(problem, GRAPH, Budget(inf, MECHANICAL_TURNS_PER_MODEL_TURN + 1))
-    assert [move.by_model for move in problem.proposed].count(True) == 1
+def test_the_model_goes_on_when_the_mechanical_moves_have_stalled():
+    problem = Settings({name: [0.99, 0.98] for name in GRAPH.techniques}, {"other": [2]})
+    assert searched(problem, PATIENCE + 1).best.speedup == pytest.approx(2, rel=0.05)
+
+
+def test_the_model_gets_a_turn_while_the_mechanical_moves_keep_gaining():
+    class Rising(Settings):
+        def candidate(self, state):
+            return replace(super().candidate(state), speedup=1.05 ** len(self.made))
+
+    problem = Rising({name: [1, 2, 3] for name in GRAPH.techniques}, {"other": [2]})
+    searched(problem, MECHANICAL_TURNS_PER_MODEL_TURN + 1)
+    assert [attempt.move.by_model for attempt in problem.made].count(True) == 1
 
 
 def test_a_model_that_repeats_itself_uses_up_candidates():
     class Unchanged(Settings):
-        def propose(self, state, move, example):
-            while True:
-                yield self.candidate(state)
+        def attempt(self, attempt, example):
+            return self.candidate(attempt.state)
 
-    result = search(Unchanged({}, {"shared_tiling": []}), GRAPH, Budget(inf, 3))
-    assert (result.found, len(result.failures)) == ((), 3)
+    search = searched(Unchanged({}, {"shared_tiling": [], "pad_shared": []}), 3)
+    assert (search.best.state, len(search.failures)) == ({}, 3)
 
 
 def test_the_graph_orders_the_moves_and_the_guide_can_overrule_it():
@@ -155,11 +185,9 @@ def test_the_graph_orders_the_moves_and_the_guide_can_overrule_it():
         asked.append((state, options))
         return "unroll_loop"
 
-    search(unguided, GRAPH, Budget(inf, 1))
-    search(guided, GRAPH, Budget(inf, 1), guide=guide)
-    assert unguided.proposed == [Move("warp_per_row", True)]
+    assert searched(unguided, 1).best.state == {"warp_per_row": 2}
     assert unguided.examples == [GRAPH.best_example(START, "warp_per_row", "l1")]
-    assert guided.proposed == [Move("unroll_loop", True)]
+    assert searched(guided, 1, guide=guide).best.state == {"unroll_loop": 2}
     assert asked == [({}, ["warp_per_row", "unroll_loop"])]
 
 

@@ -1,149 +1,126 @@
-"""From the search's candidates to the one rewrite that is offered, if any."""
+"""Which of a search's variants are verified, and which of those is the best."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from time import monotonic
-from typing import Literal
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
 
-from warpwise.domain.device import Device
-from warpwise.domain.errors import WarpwiseError
-from warpwise.domain.forecast import Ratio
-from warpwise.engine.measuring import compare_on_gpu
-from warpwise.engine.offers import FileEdit, Offer, RewriteStep
-from warpwise.engine.other_launches import files_that_may_launch
+from warpwise.domain.verdict import Verdict
+from warpwise.engine.lineage import Variant
 from warpwise.engine.problem import KernelProblem
-from warpwise.engine.variants import Variant, files_of, mean_ratio, request_with
-from warpwise.gpu.local import GpuChoice
-from warpwise.rewrites.registry import TECHNIQUES
-from warpwise.search.problem import Found
-from warpwise.search.shortlist import SURE_GAIN, shortlist
+from warpwise.engine.workshop import Workshop
+from warpwise.search.problem import Attempt
 
-_MEASURED_GAIN = 1.03
-_AS_GOOD = 1.05
-# What a rewrite may lose to one that assumes more. Forecasts of such near twins cannot be told apart more finely.
-_WORTH_NO_CONDITIONS = 1.25
-_SLOWER = 0.95
-_LAUNCH_NOISE_US = 0.5
-_MOST_VERIFIED = 6
-_MEASURING_BUDGET_S = 30.0
+AS_GOOD = 1.05
+# What a rewrite may lose to one that the user has to accept conditions for.
+_WORTH_NO_CONDITIONS = 1.1
+_CLEARLY_BETTER = 1.5
+# Counted in candidates, as is all that steers the search.
+_VERDICT_LAG = 8
+_SETTLED = 12
+_MOST_REFUSALS = 8
+
+
+def leader(variants: Iterable[Variant], speedup: Callable[[Variant], float] = lambda x: x.speedup) -> Variant | None:
+    """Of those within 5% of the best, the one with the fewest steps."""
+    merits = {
+        each: speedup(each) / (_WORTH_NO_CONDITIONS if any(step.rewrite.assumes for step in each.steps) else 1.0)
+        for each in variants
+    }
+    enough = max(merits.values(), default=0.0) / AS_GOOD
+    as_good = (each for each, merit in merits.items() if merit >= enough)
+    return min(as_good, key=lambda each: (len(each.steps), -merits[each]), default=None)
 
 
 class Finalists:
-    def __init__(
-        self, problem: KernelProblem, found: Sequence[Found[Variant]], announce: Callable[[str], None]
-    ) -> None:
-        self.notes: list[str] = []
+    def __init__(self, problem: KernelProblem, workshop: Workshop) -> None:
         self.refusals: list[str] = []
-        """Why each candidate that looked faster was not offered."""
-        self.timed = 0
+        """Why each variant that looked faster did not pass."""
         self._problem = problem
-        self._found = found
-        self._announce = announce
+        self._workshop = workshop
+        self._asked: list[Variant] = []
+        self._verdicts: dict[Variant, Verdict] = {}
+        self._pending: tuple[Variant, int] | None = None
+        self._pruned: set[Variant] = set()
 
-    def best_measured(self, device: Device, gpu: GpuChoice) -> Offer | None:
-        """Falls back on forecasts if the GPU cannot be had."""
-        speedups = [self._problem.screened_speedup(each.state) for each in self._found]
-        offers: list[Offer] = []
-        deadline = monotonic() + _MEASURING_BUDGET_S
-        for found in (self._found[at] for at in shortlist(speedups)):
-            if (self.timed and monotonic() > deadline) or not self._passes(found):
-                continue
-            self._announce("Timing a finalist on the GPU")
-            try:
-                outcome = compare_on_gpu(found.state.pairs, device, gpu)
-            except WarpwiseError as error:
-                self.notes.append(f"The GPU could not time the finalists: {error}")
-                # What the GPU has turned down must not come back on a forecast.
-                return _best(offers) if self.timed else self.best_forecast()
-            self.timed += 1
-            self.notes += outcome.notes
-            if outcome.difference:
-                self.refusals.append(f"it differs on the GPU: {outcome.difference}")
-            elif outcome.speedup and outcome.speedup.low > _MEASURED_GAIN and outcome.slower_at is None:
-                offers.append(self._offer(found, outcome.speedup, "measured"))
-        return _best(offers)
+    def passed(self) -> dict[Variant, Verdict]:
+        """So far, without waiting."""
+        verdicts = ((each, self._workshop.verdict_so_far(each.edition)) for each in self._asked)
+        return {each: verdict for each, verdict in verdicts if verdict and verdict.outcome == "equivalent"}
 
-    def best_forecast(self) -> Offer | None:
-        offers: list[Offer] = []
-        for found in self._found:
-            if len(self.refusals) >= _MOST_VERIFIED or found.speedup <= SURE_GAIN:
-                continue
-            if offers and not _may_displace(found, offers[0]):
-                continue
-            speedup = self._sure_speedup(found.state)
-            if speedup and self._passes(found):
-                offers.append(self._offer(found, speedup, "forecast"))
-                if len(offers) > 1:
-                    break
-        return _best(offers)
+    def review(self, candidates: int, stalled_for: int) -> None:
+        """After each candidate. It has one variant at a time verified beside the search."""
+        if self._pending and candidates >= self._pending[1]:
+            self.settle()
+        if self._pending or (best := self._leader()) is None:
+            return
+        if best.speedup > self._in_hand() * (AS_GOOD if stalled_for >= _SETTLED else _CLEARLY_BETTER):
+            self.begin(best)
+            self._pending = best, candidates + _VERDICT_LAG
 
-    def _sure_speedup(self, variant: Variant) -> Ratio | None:
-        """At every size: surely faster on the whole, and nowhere slower."""
-        try:
-            ratios = [self._problem.ratio(*pair) for pair in variant.pairs]
-        except WarpwiseError as error:
-            self.refusals.append(str(error))
-            return None
-        for (before, after), ratio in zip(variant.pairs, ratios, strict=True):
-            loss_us = self._problem.forecast(after).time_us - self._problem.forecast(before).time_us
-            if ratio.value < _SLOWER and loss_us > _LAUNCH_NOISE_US:
-                return None
-        speedup = mean_ratio(ratios)
-        return speedup if speedup.low > SURE_GAIN else None
+    def settle(self) -> None:
+        """Waits for the verdict that is under way."""
+        if self._pending:
+            self.passes(self._pending[0])
+            self._pending = None
 
-    def _passes(self, found: Found[Variant]) -> bool:
-        self._announce("Verifying a finalist")
-        try:
-            verdict = self._problem.verdict(found.state)
-        except WarpwiseError as error:
-            self.refusals.append(str(error))
-            return False
-        if verdict.outcome != "equivalent":
-            self.refusals.append(verdict.reason)
-        return verdict.outcome == "equivalent"
+    def finish(self) -> None:
+        """Verifies the best until one passes. The best of the suspects then gets one chance, if it is far ahead."""
+        while len(self.refusals) < _MOST_REFUSALS and (best := self.shortened_leader()) and not self.passes(best):
+            pass
+        if self._pending:
+            # The result must not depend on whether this verdict happens to be in.
+            self._is_equivalent(self._pending[0])
+        unjudged = (each for each in self._problem.variants if each.is_surely_faster and not self._is_refused(each))
+        best = leader(each for each in unjudged if self._problem.is_suspect(each))
+        if best and best.speedup > self._in_hand() * _CLEARLY_BETTER:
+            self._is_equivalent(best)
 
-    def _offer(self, found: Found[Variant], speedup: Ratio, evidence: Literal["measured", "forecast"]) -> Offer:
-        variant, verdict = found.state, self._problem.verdict(found.state)
-        request, files = self._problem.request, files_of(self._problem.original.subject.workloads)
-        edits = [FileEdit(path, files[path].text, text) for path, text in variant.texts.items() if path != request.path]
-        return Offer(
-            text=request_with(request, variant.texts).text,
-            other_files=tuple(edit for edit in edits if edit.before != edit.after),
-            steps=tuple(RewriteStep(step.move.technique, step.description) for step in found.steps),
-            speedup=speedup,
-            evidence=evidence,
-            sizes=tuple(before.size for before, _ in variant.pairs),
-            verification=verdict.reason,
-            numerics=verdict.numerics,
-            conditions=tuple(self._conditions(variant)),
-            is_unsure=evidence == "forecast"
-            and not all(self._problem.forecast(each).confident for each in variant.pairs[-1]),
-        )
+    def begin(self, variant: Variant) -> None:
+        if variant not in self._asked:
+            self._asked.append(variant)
+            self._workshop.begin_verdict(variant.edition)
 
-    def _conditions(self, variant: Variant) -> Iterator[str]:
-        yield from (f"it assumes that {each}" for each in variant.assumes)
-        # What was proved or checked at this file's launches says nothing of another file's.
-        is_local = any(move.by_model or not TECHNIQUES[move.technique].suits_any_launch for move, _ in variant.history)
-        if is_local and (others := self._other_files):
-            if variant.changes_launch:
-                yield f"it changes the launch shape, and launches in {others} are not changed with it"
-            else:
-                yield f"launches in {others} were not checked; they need this shape, and buffers that do not overlap"
+    def passes(self, variant: Variant) -> bool:
+        """If it does not, the first step that fails is found, so that only what descends from that is suspect."""
+        if self._is_equivalent(variant):
+            return True
+        if not self._problem.is_suspect(variant):
+            line = variant.line[1:]
+            self._problem.blame(line[bisect_left(line[:-1], True, key=lambda each: not self._is_equivalent(each))])
+        return False
 
-    @cached_property
-    def _other_files(self) -> str | None:
-        return files_that_may_launch(self._problem.original.subject, self._problem.request.workspace)
+    def shortened_leader(self) -> Variant | None:
+        """The leader, once its steps have been replayed without each one that seems to do nothing."""
+        while (best := self._leader()) and best not in self._pruned:
+            self._pruned.add(best)
+            steps = best.steps
+            for at, made in enumerate(best.line[1:-1]):
+                if made.gain < AS_GOOD or any(step.move == steps[at].move for step in steps[at + 1 :]):
+                    self._replay(best, without=at)
+        return best
 
+    def _replay(self, variant: Variant, without: int) -> None:
+        state = variant.line[without]
+        for step in variant.steps[without + 1 :]:
+            made = None if step.move.by_model else self._problem.make(Attempt(state, step.move, step.choice))
+            if not isinstance(made, Variant):
+                return
+            state = made
 
-def _may_displace(found: Found[Variant], offer: Offer) -> bool:
-    """One that is as good and asks less of the user."""
-    return (
-        len(found.state.assumes) < len(offer.conditions) and found.speedup * _WORTH_NO_CONDITIONS >= offer.speedup.value
-    )
+    def _leader(self) -> Variant | None:
+        sure = (each for each in self._problem.variants if each.is_surely_faster)
+        return leader(each for each in sure if not self._problem.is_suspect(each) and not self._is_refused(each))
 
+    def _in_hand(self) -> float:
+        passed = (each for each, verdict in self._verdicts.items() if verdict.outcome == "equivalent")
+        return max((each.speedup for each in passed if each.is_surely_faster), default=0.0)
 
-def _best(offers: Sequence[Offer]) -> Offer | None:
-    def merit(offer: Offer) -> float:
-        return offer.speedup.value / (_WORTH_NO_CONDITIONS ** len(offer.conditions) * _AS_GOOD ** len(offer.steps))
+    def _is_refused(self, variant: Variant) -> bool:
+        return any(each.key == variant.key and self._verdicts[each].outcome != "equivalent" for each in self._verdicts)
 
-    return max(offers, key=merit, default=None)
+    def _is_equivalent(self, variant: Variant) -> bool:
+        if variant not in self._verdicts:
+            self.begin(variant)
+            self._verdicts[variant] = verdict = self._workshop.verdict(variant.edition)
+            if verdict.outcome != "equivalent":
+                self.refusals.append(verdict.reason)
+        return self._verdicts[variant].outcome == "equivalent"

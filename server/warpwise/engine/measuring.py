@@ -18,15 +18,14 @@ from warpwise.engine.loading import Point, counterpart, kernels_of, points_of, s
 from warpwise.engine.offers import Confirmation
 from warpwise.engine.reports import Benchmark
 from warpwise.engine.requests import Request
-from warpwise.engine.variants import mean_ratio, paired_points
+from warpwise.engine.variants import content_key, is_slower, mean_ratio, paired_points
 from warpwise.gpu.local import Gpu, GpuChoice
+from warpwise.search.learning import learn_from_confirmation
 from warpwise.store.database import Store
 from warpwise.store.record import Record
 
 # Sampled blocks may not be the ones that reach farthest into a buffer.
 _ROOM = 1.25
-_SLOWER = 0.95
-_LAUNCH_NOISE_US = 1.0
 
 
 @cache
@@ -62,7 +61,15 @@ def confirm(original: Request, position: int, rewritten: Request, choice: GpuCho
     kernel = kernels_of(source)[position]
     before = workloads_for(original, source, kernel)
     after = workloads_for(rewritten, edited, counterpart(kernel, source, edited))
-    return compare_on_gpu(paired_points(before, after), original.device, choice)
+    pairs = paired_points(before, after)
+    outcome = compare_on_gpu(pairs, original.device, choice)
+    try:
+        if outcome.speedup:
+            original_key, offered_key = map(content_key, zip(*pairs, strict=True))
+            learn_from_confirmation(original_key, offered_key, original.device.key, outcome.speedup.value)
+    except WarpwiseError as error:
+        return replace(outcome, notes=(*outcome.notes, f"The graph did not learn from this: {error}"))
+    return outcome
 
 
 def compare_on_gpu(pairs: Sequence[tuple[Point, Point]], device: Device, choice: GpuChoice) -> Confirmation:
@@ -79,7 +86,7 @@ def compare_on_gpu(pairs: Sequence[tuple[Point, Point]], device: Device, choice:
                 return Confirmation(None, f"{where}{duel.difference}", None, sizes, ())
             ratios.append(duel.ratio)
             notes += [f"`{name}` could not be compared: the original's own results vary." for name in duel.unchecked]
-            if duel.ratio.high < _SLOWER and duel.after.time_us > duel.before.time_us + _LAUNCH_NOISE_US:
+            if is_slower(duel.before.time_us, duel.after.time_us):
                 slower_at = before.size
             try:
                 store_measurement(store, before, device, duel.before)

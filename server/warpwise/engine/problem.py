@@ -1,111 +1,131 @@
 """One kernel's optimisation, as the search sees it."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 from warpwise.domain.errors import WarpwiseError
-from warpwise.domain.forecast import Forecast, Ratio
-from warpwise.domain.verdict import Verdict
-from warpwise.engine.analysis import forecast_point
-from warpwise.engine.loading import Point, counterpart, points_of, source_of, workloads_for
+from warpwise.engine import assessing
+from warpwise.engine.assessing import Assessment
+from warpwise.engine.editions import built
+from warpwise.engine.lineage import Step, Variant
 from warpwise.engine.offers import SearchOptions
-from warpwise.engine.requests import Request
-from warpwise.engine.variants import Variant, files_of, mean_ratio, paired_points, request_with, subject_of
+from warpwise.engine.pool import Job
+from warpwise.engine.workshop import Workshop
 from warpwise.engine.writer import ModelWriter
-from warpwise.forecast.forecaster import forecast_ratio
 from warpwise.model.answer import WorkedExample
 from warpwise.rewrites.registry import TECHNIQUES
-from warpwise.rewrites.rewrite import Rewrite, Subject
-from warpwise.search.problem import Candidate, Failure, Move
-from warpwise.store.database import Store
-from warpwise.verify.verifier import verify
+from warpwise.rewrites.rewrite import Rewrite
+from warpwise.search.problem import Attempt, Candidate, Failure, Move
 
-_SEARCH_POINTS = 3
+_CANDIDATE_LIMIT_S = 60.0
+_RESHAPING = Move("tune_block")
+# A technique that is to blame for this many failed verdicts is not fit for this kernel.
+_STRIKES = 2
 
 
 class KernelProblem:
     def __init__(
-        self, request: Request, subject: Subject, options: SearchOptions, store: Store, writer: ModelWriter | None
+        self,
+        original: Variant,
+        options: SearchOptions,
+        workshop: Workshop,
+        writer: ModelWriter | None = None,
+        on_attempt: Callable[[Move], None] = lambda _: None,
     ) -> None:
-        self.request = request
-        self._source = source_of(request)
+        self.original = original
+        self.variants: list[Variant] = []
+        """Every one that was made. The same code is here once for each way that led to it."""
         self._options = options
-        self._store = store
+        self._workshop = workshop
         self._writer = writer
-        self.original = Variant(subject, [(point, point) for point in points_of(subject.workloads)])
+        self._on_attempt = on_attempt
+        self._made: dict[Attempt[Variant], Variant] = {}
+        self._culprits: set[str] = set()
+        self._strikes: Counter[Move] = Counter()
 
     def root(self) -> Candidate[Variant]:
-        return Candidate(self.original.key, self.original)
+        return _candidate(self.original)
 
     def moves(self, state: Variant) -> Sequence[Move]:
         if self._options.technique:
-            return [Move(self._options.technique)] if state is self.original else []
-        by_model = self._writer.techniques if self._writer else ()
+            return [] if state.step else [Move(self._options.technique)]
         allow_lower = self._options.allow_lower_precision
-        mechanical = [name for name, each in TECHNIQUES.items() if allow_lower or not each.lowers_precision]
-        if state.history and state.history[-1][0] == Move("tune_block"):
-            mechanical.remove("tune_block")
-        return [*map(Move, mechanical), *(Move(technique, by_model=True) for technique in by_model)]
-
-    def limit(self, state: Variant) -> str:
-        return self.longest_forecast(state).limit
+        moves = [Move(name) for name, each in TECHNIQUES.items() if allow_lower or not each.lowers_precision]
+        if state.step and state.step.move == _RESHAPING:
+            moves.remove(_RESHAPING)
+        return [*moves, *(Move(name, by_model=True) for name in (self._writer.techniques if self._writer else ()))]
 
     def guide(self, state: Variant, options: Sequence[str]) -> str | None:
-        return self._writer.choose(state.subject, self.longest_forecast(state), options) if self._writer else None
+        if self._writer is None or self._writer.breakdown:
+            return None
+        return self._writer.choose(built(state.edition).subject, state.longest_forecast, options)
 
-    def propose(
-        self, state: Variant, move: Move, example: WorkedExample | None
-    ) -> Iterator[Candidate[Variant] | Failure]:
-        rewrites: Iterator[Rewrite | Failure]
-        if move.by_model and self._writer:
-            rewrites = self._writer.write(state.subject, self.longest_forecast(state), move.technique, example)
-        else:
-            rewrites = TECHNIQUES[move.technique].propose(state.subject)
-        for rewrite in rewrites:
-            yield rewrite if isinstance(rewrite, Failure) else self._build(state, move, rewrite)
+    def expect(self, attempts: Sequence[Attempt[Variant]]) -> None:
+        self._workshop.pool.expect(_job(each) for each in attempts if self._strikes[each.move] < _STRIKES)
 
-    def evaluate(self, state: Variant) -> float | Failure:
+    def attempt(self, attempt: Attempt[Variant], example: WorkedExample | None) -> Candidate[Variant] | Failure | None:
+        made = self.make(attempt, example)
+        return _candidate(made) if isinstance(made, Variant) else made
+
+    def make(self, attempt: Attempt[Variant], example: WorkedExample | None = None) -> Variant | Failure | None:
+        if attempt in self._made:
+            return self._made[attempt]
+        if self._strikes[attempt.move] >= _STRIKES:
+            return None
+        try:
+            outcome = self._written(attempt, example) if attempt.move.by_model else self._rewritten(attempt)
+        except WarpwiseError as error:
+            return Failure(str(error))
+        if outcome is None or isinstance(outcome, Failure):
+            return outcome
+        rewrite, assessment = outcome
+        if assessment.key == attempt.state.key:
+            return attempt.state
+        variant = Variant(assessment, Step(attempt.state, attempt.move, attempt.choice, rewrite))
+        self._made[attempt] = variant
+        self.variants.append(variant)
+        return variant
+
+    def blame(self, culprit: Variant) -> None:
+        """It failed verification, and its parent did not."""
+        self._culprits.add(culprit.key)
+        if culprit.step and not culprit.step.move.by_model:
+            self._strikes[culprit.step.move] += 1
+
+    def is_suspect(self, state: Variant) -> bool:
+        return bool(self._culprits) and any(
+            each.key in self._culprits or self._strikes[each.step.move] >= _STRIKES for each in state.line if each.step
+        )
+
+    def _rewritten(self, attempt: Attempt[Variant]) -> tuple[Rewrite, Assessment] | None:
+        self._on_attempt(attempt.move)
+        return self._workshop.result(_job(attempt))
+
+    def _written(
+        self, attempt: Attempt[Variant], example: WorkedExample | None
+    ) -> tuple[Rewrite, Assessment] | Failure | None:
         """A model's rewrite is verified at once. A mechanical one waits until it is a finalist."""
-        last_move, _ = state.history[-1]
-        try:
-            if last_move.by_model and (verdict := self.verdict(state)).outcome != "equivalent":
-                return Failure(verdict.reason)
-            return self.screened_speedup(state).value
-        except WarpwiseError as error:
-            return Failure(str(error))
+        parent = attempt.state
+        if attempt.choice or self._writer is None or self._writer.breakdown:
+            return None
+        self._on_attempt(attempt.move)
+        subject = built(parent.edition).subject
+        rewrite = self._writer.write(subject, parent.longest_forecast, attempt.move.technique, example)
+        if not isinstance(rewrite, Rewrite):
+            return rewrite
+        edition = assessing.edition_after(parent.edition, rewrite)
+        verdict = self._workshop.verdict(edition)
+        if verdict.outcome != "equivalent":
+            return Failure(verdict.reason)
+        return rewrite, self._workshop.result(Job(assessing.assess, (edition, None), _CANDIDATE_LIMIT_S))
 
-    def verdict(self, state: Variant) -> Verdict:
-        before, after = self.original.subject.workloads, state.subject.workloads
-        state.verdict = state.verdict or verify(before, after, self._options.allow_lower_precision)
-        return state.verdict
 
-    def screened_speedup(self, state: Variant) -> Ratio:
-        """From a few sizes spread over the workload."""
-        pairs = state.pairs
-        spread = {(2 * at + 1) * len(pairs) // (2 * _SEARCH_POINTS) for at in range(_SEARCH_POINTS)}
-        return mean_ratio([self.ratio(*pairs[at]) for at in sorted(spread)])
+def _job(attempt: Attempt[Variant]) -> Job[tuple[Rewrite, Assessment] | None]:
+    parent = attempt.state
+    arguments = (parent.edition, attempt.move.technique, attempt.choice, parent.screen)
+    return Job(assessing.attempt, arguments, _CANDIDATE_LIMIT_S)
 
-    def ratio(self, before: Point, after: Point) -> Ratio:
-        return forecast_ratio(self.forecast(before), self.forecast(after))
 
-    def forecast(self, point: Point) -> Forecast:
-        return forecast_point(point, self.request.device, self._store)
-
-    def longest_forecast(self, state: Variant) -> Forecast:
-        return self.forecast(state.pairs[(2 * _SEARCH_POINTS - 1) * len(state.pairs) // (2 * _SEARCH_POINTS)][1])
-
-    def _build(self, parent: Variant, move: Move, rewrite: Rewrite) -> Candidate[Variant] | Failure:
-        original = self.original.subject
-        texts = {**parent.texts, parent.subject.source.path: rewrite.text, **rewrite.other_texts}
-        if unseen := texts.keys() - files_of(original.workloads).keys():
-            return Failure(f"it edits {min(unseen)}, which is not compiled with the kernel and so cannot be verified")
-        try:
-            request = request_with(self.request, texts)
-            source = source_of(request)
-            workloads = workloads_for(request, source, counterpart(original.kernel, self._source, source))
-            pairs = paired_points(original.workloads, workloads)
-        except WarpwiseError as error:
-            return Failure(str(error))
-        if any(new.compiled.needs_relaxed_constexpr > old.compiled.needs_relaxed_constexpr for old, new in pairs):
-            return Failure("nvcc compiles it only with --expt-relaxed-constexpr")
-        variant = Variant(subject_of(workloads), pairs, (*parent.history, (move, rewrite)), texts)
-        return Candidate(variant.key, variant, rewrite.summary)
+def _candidate(variant: Variant) -> Candidate[Variant]:
+    limit = variant.longest_forecast.limit
+    return Candidate(variant.key, variant, variant.speedup, limit, bool(variant.slower_at), variant.is_near_limit)

@@ -1,65 +1,32 @@
-"""A text of the file in which one kernel may have been rewritten, and how it compares with the original."""
+"""How the launches of a rewritten kernel compare with the original's."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
 
 from warpwise.domain.errors import InputError
 from warpwise.domain.forecast import Ratio
-from warpwise.domain.verdict import Verdict
 from warpwise.engine.loading import Point, points_of
 from warpwise.engine.requests import Request
-from warpwise.rewrites.rewrite import Rewrite, Subject
-from warpwise.search.problem import Move
+from warpwise.rewrites.rewrite import Subject
 from warpwise.source.file import SourceFile
-from warpwise.store.record import code_key
-from warpwise.verify.assumptions import NO_OVERLAP
+from warpwise.store.record import code_key, digest
 from warpwise.verify.pairing import pairings
 from warpwise.workload.workload import Workload
 
+_SLOWER = 1.05
+_LAUNCH_NOISE_US = 0.5
 
-@dataclass(eq=False)
-class Variant:
-    subject: Subject
-    pairs: Sequence[tuple[Point, Point]]
-    """Each launch of the original at each size, and this variant's in its place."""
-    history: tuple[tuple[Move, Rewrite], ...] = ()
-    texts: Mapping[str, str] = field(default_factory=dict)
-    """The files that differ from the original's, by path."""
-    verdict: Verdict | None = None
 
-    @property
-    def changes_launch(self) -> bool:
-        return any(rewrite.changes_launch for _, rewrite in self.history)
+def content_key(points: Sequence[Point]) -> str:
+    """Equal for two spellings of the same code and launches."""
+    return digest([(code_key(x.compiled), x.launch.grid, x.launch.block, x.launch.shared_bytes) for x in points])
 
-    @property
-    def reshapings(self) -> dict[str, Rewrite]:
-        """The mechanical steps that changed the launch, by technique. All that they assume is a limit on a size."""
-        return {move.technique: each for move, each in self.history if each.changes_launch and not move.by_model}
 
-    @property
-    def assumes(self) -> tuple[str, ...]:
-        """What the rewrites state and the verifier found, with nothing said twice."""
-        limits = [each for rewrite in self.reshapings.values() for each in rewrite.assumes]
-        overlaps = [each for _, rewrite in self.history for each in rewrite.assumes if each not in limits]
-        found = self.verdict.assumes if self.verdict else ()
-        others = [each for each in found if each != NO_OVERLAP]
-        # A mechanical rewrite that needs separate buffers either names them, or has proved it from the launch.
-        if NO_OVERLAP in found and any(move.by_model for move, _ in self.history):
-            overlaps = [NO_OVERLAP]
-        # A later step may move an earlier one's size limit. The verifier has seen where it ends up.
-        return tuple(dict.fromkeys((*overlaps, *(others or limits))))
-
-    @cached_property
-    def key(self) -> str:
-        """Equal for two spellings of the same code and launches."""
-        launches = [
-            (code_key(new.compiled), new.launch.grid, new.launch.block, new.launch.shared_bytes)
-            for _, new in self.pairs
-        ]
-        return repr(launches)
+def is_slower(before_us: float, after_us: float) -> bool:
+    """At one size, forecast or measured. A smaller loss is put down to noise and to the launch."""
+    return after_us > _SLOWER * before_us + _LAUNCH_NOISE_US
 
 
 def subject_of(workloads: Sequence[Workload]) -> Subject:

@@ -1,6 +1,6 @@
 """The language model's part in a search. Whatever goes wrong with it, the search goes on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from time import monotonic
 
 from warpwise.domain.errors import InputError, WarpwiseError
@@ -47,26 +47,24 @@ class ModelWriter:
 
     def write(
         self, subject: Subject, forecast: Forecast, technique: str, example: WorkedExample | None
-    ) -> Iterator[Rewrite | Failure]:
+    ) -> Rewrite | Failure | None:
         formula = launch_formula(subject) if _is_in_one_file(subject) else None
         if self.breakdown or formula is None:
-            return
+            return None
         prompt = (kernel_text(subject), formula, _findings(forecast), technique, example)
         try:
             answer = write_rewrite(self._model, *prompt, *self._next_call())
         except AnswerError as error:
-            yield Failure(str(error))
-            return
+            return Failure(str(error))
         except WarpwiseError as error:
             self.breakdown = error
-            return
+            return None
         try:
             rewrite = apply_model_rewrite(subject, answer)
         except InputError as error:
-            yield Failure(str(error))
-            return
+            return Failure(str(error))
         added = set() if self._allow_fast else _fast_intrinsics(answer.definition) - _fast_intrinsics(prompt[0])
-        yield Failure(f"it brings in {min(added)}, which needs --allow-lower-precision") if added else rewrite
+        return Failure(f"it brings in {min(added)}, which needs --allow-lower-precision") if added else rewrite
 
     def _next_call(self) -> tuple[int, float]:
         """Its seed and its time limit."""

@@ -1,28 +1,33 @@
 """The reasoning graph: which technique paid off after which, by how much, and how it was done."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import log
+from functools import cached_property
+from math import log, sqrt
 from statistics import geometric_mean
-
-import networkx
+from typing import TYPE_CHECKING
 
 from warpwise.model.answer import WorkedExample
 from warpwise.search.limits import counted_as
+
+if TYPE_CHECKING:
+    import networkx
 
 START = "start"
 
 _SAME_EDGE_WEIGHT = 2.0
 _SAME_LIMIT_WEIGHT = 4.0
-# Weight of an imagined step that gained nothing, so that one lucky step does not outrank many good ones.
+# Imagined steps that gained nothing on average, so that one lucky step does not outrank many good ones.
 _DOUBT = 4.0
-_LEAST_PRIOR = 0.02
-_NO_EDGE_SHARE = 0.4
+_DOUBT_SPREAD = 0.25
+_OPTIMISM = 0.5
+_NO_EDGE_SHARE = 0.7
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """One step that the teacher took, and what it gained on real hardware."""
+    """One step that was taken, by the teacher or by a search, and what it gained on real hardware."""
 
     family: str
     follows: str
@@ -36,33 +41,48 @@ class Lesson:
 
 
 class ReasoningGraph:
-    """A start node and a node for each technique. An edge holds its `lessons` and their geometric mean `gain`."""
-
     def __init__(self, lessons: Iterable[Lesson]) -> None:
         self.lessons = tuple(lessons)
-        self.network: networkx.DiGraph[str] = networkx.DiGraph()
-        self.network.add_node(START)
-        edges: dict[tuple[str, str], list[Lesson]] = {}
+        self._by_technique: dict[str, list[Lesson]] = defaultdict(list)
         for lesson in self.lessons:
-            edges.setdefault((lesson.follows, lesson.technique), []).append(lesson)
+            self._by_technique[lesson.technique].append(lesson)
+
+    @cached_property
+    def network(self) -> "networkx.DiGraph[str]":
+        """A start node and a node for each technique. An edge holds its `lessons` and their geometric mean `gain`."""
+        # It takes as long to import as a candidate takes to make, and a search does without it.
+        import networkx
+
+        network: networkx.DiGraph[str] = networkx.DiGraph()
+        network.add_node(START)
+        edges: dict[tuple[str, str], list[Lesson]] = defaultdict(list)
+        for lesson in self.lessons:
+            edges[lesson.follows, lesson.technique].append(lesson)
         for (follows, technique), taught in edges.items():
-            gain = geometric_mean(lesson.gain for lesson in taught)
-            self.network.add_edge(follows, technique, lessons=tuple(taught), gain=gain)
+            network.add_edge(follows, technique, lessons=tuple(taught), gain=geometric_mean(x.gain for x in taught))
+        return network
 
     @property
     def techniques(self) -> list[str]:
-        return sorted(node for node in self.network if node != START)
+        return sorted({name for lesson in self.lessons for name in (lesson.follows, lesson.technique)} - {START})
 
     def prior(self, follows: str, technique: str, limit: str | None) -> float:
         """The log gain to hope for. Never zero, since a user's kernel may be anywhere along a path."""
-        hoped, weights = 0.0, _DOUBT
-        for lesson in self._lessons_of(technique):
+        mean, spread = self.expected_gain(follows, technique, limit)
+        has_edge = any(lesson.follows == follows for lesson in self._by_technique[technique])
+        return (max(mean, 0.0) + _OPTIMISM * spread) * (1.0 if has_edge else _NO_EDGE_SHARE)
+
+    def expected_gain(self, follows: str, technique: str, limit: str | None) -> tuple[float, float]:
+        """The mean and the standard deviation of the technique's log gains, with like steps counting most."""
+        total, squares, weights = 0.0, _DOUBT * _DOUBT_SPREAD**2, _DOUBT
+        for lesson in self._by_technique[technique]:
             weight = _SAME_EDGE_WEIGHT if lesson.follows == follows else 1.0
             weight *= _SAME_LIMIT_WEIGHT if _met_limit(lesson, limit) else 1.0
-            hoped += weight * log(lesson.gain)
+            total += weight * log(lesson.gain)
+            squares += weight * log(lesson.gain) ** 2
             weights += weight
-        prior = max(hoped / weights, 0.0) + _LEAST_PRIOR
-        return prior if self.network.has_edge(follows, technique) else prior * _NO_EDGE_SHARE
+        mean = total / weights
+        return mean, sqrt(squares / weights - mean**2)
 
     def best_example(self, follows: str, technique: str, limit: str | None) -> WorkedExample | None:
         """Of the steps that paid off, the best on this edge, or failing that on another into the same technique."""
@@ -71,13 +91,8 @@ class ReasoningGraph:
             on_edge = lesson.follows == follows
             return not lesson.lowers_precision, lesson.gain > 1, on_edge, _met_limit(lesson, limit), lesson.gain
 
-        best = max((lesson for lesson in self._lessons_of(technique) if lesson.example), key=merit, default=None)
+        best = max((lesson for lesson in self._by_technique[technique] if lesson.example), key=merit, default=None)
         return best.example if best else None
-
-    def _lessons_of(self, technique: str) -> list[Lesson]:
-        if technique not in self.network:
-            return []
-        return [lesson for *_, edge in self.network.in_edges(technique, data=True) for lesson in edge["lessons"]]
 
 
 def _met_limit(lesson: Lesson, limit: str | None) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from warpwise.domain.device import Device
 
-_SHORTEST_LAUNCH_US = 2.9
+SHORTEST_LAUNCH_US = 2.9
 _BUSY_SHARE = 0.4
 _SCHEDULERS_PER_SM = 4
 _L2_SECTORS_PER_SM_CYCLE = 1
@@ -19,9 +19,9 @@ def counted_as(limit: str) -> str:
 
 def measured_limit(counters: Mapping[str, float], time_us: float, device: Device) -> str:
     """The busiest resource, or `latency` if none is busy."""
-    if time_us < 2 * _SHORTEST_LAUNCH_US:
+    if time_us < 2 * SHORTEST_LAUNCH_US:
         return "launch"
-    working_us = time_us - _SHORTEST_LAUNCH_US
+    working_us = time_us - SHORTEST_LAUNCH_US
     sm_cycles = working_us * device.clock_mhz * device.sm_count
     dram_bytes = counters["dram_read_bytes"] + counters["dram_write_bytes"]
     # Shared memory and L1 are one pipe, which is named for its larger user.

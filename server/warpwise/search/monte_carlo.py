@@ -1,159 +1,160 @@
 """Monte Carlo graph search for a faster kernel, with priors from the reasoning graph."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from math import inf
+from math import inf, log
 from random import Random
-from time import monotonic
 from typing import Generic
 
 from warpwise.search.graph import START, ReasoningGraph
-from warpwise.search.nodes import Arm, Link, Node, descend, ranked
-from warpwise.search.problem import (
-    Budget,
-    Candidate,
-    Ending,
-    Failure,
-    Move,
-    Problem,
-    Progress,
-    SearchResult,
-    State,
-)
+from warpwise.search.nodes import DEAD_BAND, FAILED, Arm, Node, reward
+from warpwise.search.problem import Attempt, Candidate, Failure, Move, Problem, State
 
 MAX_STEPS = 8
-# Turns are counted, not timed, so that a seed gives the same search on any machine.
+MAX_CHOICES = 8
+# Everything is counted in candidates and nothing is timed, so that a seed gives the same search on any machine.
+PATIENCE = 24
+PATIENCE_NEAR_LIMIT = 6
 MECHANICAL_TURNS_PER_MODEL_TURN = 100
+_TURNS_AFTER_MODEL = 4
+_MOST_FAILED_CHOICES = 2
 _GUIDE_OPTIONS = 8
-_PRIOR_NOISE = 0.1
-_EVEN_SHARE = 0.25
+_LUCK = 0.15
+_EXPECTED = 48
+# A technique's first use may take the place of the steps before it, so it need not start from the best state.
+_FRESH_START = 0.5
 
 
-def search(
-    problem: Problem[State],
-    graph: ReasoningGraph,
-    budget: Budget,
-    seed: int = 0,
-    guide: Callable[[State, Sequence[str]], str | None] | None = None,
-    on_progress: Callable[[Progress], None] | None = None,
-) -> SearchResult[State]:
-    """`guide` picks one of the techniques it is shown, once for a state, before the model first rewrites that state.
+class Search(Generic[State]):
+    """Each `step` makes one candidate. What the problem or the guide raises is passed on."""
 
-    The budget is looked at between candidates. What the problem or a callback raises ends the search and is passed on.
-    """
-    return _Search(problem, graph, Random(seed), guide).run(budget, on_progress)
-
-
-class _Search(Generic[State]):
     def __init__(
         self,
         problem: Problem[State],
         graph: ReasoningGraph,
-        random: Random,
-        guide: Callable[[State, Sequence[str]], str | None] | None,
+        seed: int = 0,
+        guide: Callable[[State, Sequence[str]], str | None] | None = None,
     ) -> None:
+        """`guide` picks one of the techniques it is shown, once for a state, before the model first rewrites it."""
+        self.candidates = 0
+        self.failures: list[tuple[Move, Failure]] = []
+        self.stalled_for = 0
+        """The mechanical candidates since the best last changed."""
         self._problem = problem
         self._graph = graph
-        self._random = random
+        self._random = Random(seed)
         self._guide = guide
-        self._started = monotonic()
-        self._failures: list[tuple[Move, Failure]] = []
-        self._failed_keys: set[str] = set()
-        self._candidates_at_model_turn = 0
-        root = problem.root()
-        self._root = self._new_node(root.state, 1.0, START, 0)
-        self._nodes = {root.key: self._root}
+        self._nodes: dict[str, Node[State]] = {}
+        self._open: list[Arm[State]] = []
+        self._tried: dict[Move, list[Arm[State]]] = defaultdict(list)
+        self._since_model = 0
+        self._mark = 1.0
+        self._add(Node(problem.root()))
 
     @property
-    def _candidates(self) -> int:
-        return len(self._nodes) - 1 + len(self._failures)
+    def best(self) -> Candidate[State]:
+        """The root, until something is faster without being slower anywhere."""
+        sound = (node.candidate for node in self._nodes.values() if not node.candidate.is_slower_somewhere)
+        return max((each for each in sound if not self._problem.is_suspect(each.state)), key=lambda each: each.speedup)
 
-    def run(self, budget: Budget, on_progress: Callable[[Progress], None] | None) -> SearchResult[State]:
-        while turn := self._next_turn():
-            path, by_model = turn
-            elapsed_s = monotonic() - self._started
-            if budget.candidates is not None and self._candidates >= budget.candidates:
-                return self._result("candidates")
-            if elapsed_s >= budget.seconds:
-                return self._result("budget")
-            if by_model and self._guide and not path[-1].guided:
-                self._ask(self._guide, path[-1])
-                continue
-            arm = path[-1].best_arm(by_model)
-            if on_progress:
-                best_speedup = max(node.speedup for node in self._nodes.values())
-                on_progress(Progress(arm.move, self._candidates, best_speedup, elapsed_s))
-            self._pull(path, arm)
-        return self._result("exhausted")
+    def step(self) -> bool:
+        """False when nothing is left that is worth trying."""
+        best = self.best
+        if not self._mark <= best.speedup <= self._mark * DEAD_BAND:
+            self._mark, self.stalled_for = best.speedup, 0
+        if self.stalled_for >= (PATIENCE_NEAR_LIMIT if best.is_near_limit else PATIENCE):
+            return not best.is_near_limit and self._turn(best, by_model=True)
+        model_is_due = self._since_model >= MECHANICAL_TURNS_PER_MODEL_TURN
+        if best.is_near_limit:
+            return self._turn(best, by_model=False)
+        return self._turn(best, model_is_due) or self._turn(best, not model_is_due)
 
-    def _result(self, ending: Ending) -> SearchResult[State]:
-        return SearchResult(ranked(self._root), tuple(self._failures), ending)
+    def _turn(self, best: Candidate[State], by_model: bool) -> bool:
+        """A move that gives nothing new changes no hope, so the ranking holds until one does."""
+        arms = self._ranked(best, by_model)
+        while arms:
+            if by_model and self._guide and not arms[0].node.guided:
+                self._ask(self._guide, arms)
+            coming = [] if by_model else arms[:_EXPECTED]
+            self._problem.expect([Attempt(arm.node.candidate.state, arm.move, arm.choice) for arm in coming])
+            if self._pull(arms[0]):
+                return True
+            if arms[0].choice >= MAX_CHOICES:
+                arms.pop(0)
+        return False
 
-    def _next_turn(self) -> tuple[list[Node[State]], bool] | None:
-        model_is_due = self._candidates - self._candidates_at_model_turn >= MECHANICAL_TURNS_PER_MODEL_TURN
-        for by_model in (model_is_due, not model_is_due):
-            if path := descend(list(self._nodes.values()), by_model):
-                return path, by_model
-        return None
+    def _ranked(self, best: Candidate[State], by_model: bool) -> list[Arm[State]]:
+        self._open = [arm for arm in self._open if arm.choice < MAX_CHOICES]
+        sound = (node for node in self._nodes.values() if not self._problem.is_suspect(node.candidate.state))
+        values, top = {node: node.value for node in sound}, reward(best.speedup)
 
-    def _ask(self, guide: Callable[[State, Sequence[str]], str | None], node: Node[State]) -> None:
+        def score(arm: Arm[State]) -> float:
+            behind = max(top - values[arm.node], 0.0)
+            forgiven = 0.0 if by_model or self._tried[arm.move] else _FRESH_START * min(arm.prior, 1.0) * behind
+            return values[arm.node] + arm.hope + forgiven
+
+        arms = [arm for arm in self._open if arm.move.by_model == by_model and arm.node in values]
+        return sorted(arms, key=score, reverse=True)
+
+    def _ask(self, guide: Callable[[State, Sequence[str]], str | None], arms: list[Arm[State]]) -> None:
+        """Brings the guide's choice to the front."""
+        node = arms[0].node
         node.guided = True
-        arms = sorted(node.open_arms(by_model=True), key=lambda arm: -arm.prior)[:_GUIDE_OPTIONS]
-        choice = guide(node.state, [arm.move.technique for arm in arms]) if len(arms) > 1 else None
-        highest = arms[0].prior
-        for arm in arms:
-            if arm.move.technique == choice:
-                arm.prior += highest
+        options = {arm.move.technique: arm for arm in [arm for arm in arms if arm.node is node][:_GUIDE_OPTIONS]}
+        choice = guide(node.candidate.state, list(options)) if len(options) > 1 else None
+        if choice in options:
+            arms.insert(0, arms.pop(arms.index(options[choice])))
 
-    def _pull(self, path: list[Node[State]], arm: Arm[State]) -> None:
-        node = path[-1]
-        if arm.proposals is None:
-            example = self._graph.best_example(node.technique, arm.move.technique, self._problem.limit(node.state))
-            arm.proposals = self._problem.propose(node.state, arm.move, example)
-        proposal = next(arm.proposals, None)
-        if proposal is None:
-            arm.spent = True
-            return
-        failure = proposal if isinstance(proposal, Failure) else self._admit(node, arm, proposal)
-        if failure:
-            self._failures.append((arm.move, failure))
-        for tally in (arm.tally, *(visited.tally for visited in path)):
-            tally.record(arm.move.by_model, failed=failure is not None)
-        if arm.move.by_model:
-            self._candidates_at_model_turn = self._candidates
+    def _pull(self, arm: Arm[State]) -> bool:
+        """Whether it counts as a candidate. A repeat costs a mechanical rewrite little, but the model a whole turn."""
+        node, move = arm.node, arm.move
+        follows = node.move.technique if node.move else START
+        example = self._graph.best_example(follows, move.technique, node.candidate.limit) if move.by_model else None
+        outcome = self._problem.attempt(Attempt(node.candidate.state, move, arm.choice), example)
+        arm.choice = MAX_CHOICES if outcome is None else arm.choice + 1
+        if outcome is None:
+            return False
+        if isinstance(outcome, Candidate) and not 0 < outcome.speedup < inf:
+            outcome = Failure(f"its speedup came out as {outcome.speedup}")
+        if isinstance(outcome, Candidate) and outcome.key in self._nodes:
+            if not move.by_model:
+                return False
+            outcome = Failure("the model wrote a kernel that was already tried")
+        self._count(move, has_failed=isinstance(outcome, Failure))
+        if isinstance(outcome, Failure):
+            self.failures.append((move, outcome))
+            self._back_up(arm, FAILED)
+        else:
+            self._back_up(arm, log(outcome.speedup / node.candidate.speedup))
+            self._add(Node(outcome, node, move))
+        return True
 
-    def _admit(self, parent: Node[State], arm: Arm[State], candidate: Candidate[State]) -> Failure | None:
-        is_new = candidate.key not in self._nodes and candidate.key not in self._failed_keys
-        if is_new and (failure := self._evaluate(parent, arm, candidate)):
-            self._failed_keys.add(candidate.key)
-            return failure
-        if candidate.key in self._nodes:
-            parent.links.append(Link(arm, candidate.description, self._nodes[candidate.key]))
-        # A repeat costs a mechanical rewrite nothing, but the model a whole turn.
-        return Failure("the model wrote a kernel that was already tried") if arm.move.by_model and not is_new else None
+    def _count(self, move: Move, has_failed: bool) -> None:
+        self.candidates += 1
+        self._since_model = 0 if move.by_model else self._since_model + 1
+        if not move.by_model:
+            self.stalled_for += 1
+        elif not has_failed:
+            self.stalled_for = min(self.stalled_for, PATIENCE - _TURNS_AFTER_MODEL)
 
-    def _evaluate(self, parent: Node[State], arm: Arm[State], candidate: Candidate[State]) -> Failure | None:
-        speedup = self._problem.evaluate(candidate.state)
-        if isinstance(speedup, Failure):
-            return speedup
-        if not 0 < speedup < inf:
-            return Failure(f"its speedup came out as {speedup}")
-        self._nodes[candidate.key] = self._new_node(candidate.state, speedup, arm.move.technique, parent.depth + 1)
-        return None
+    def _back_up(self, arm: Arm[State], gain: float) -> None:
+        """To the state that it was tried at, and to the same move at every other."""
+        if not arm.gains:
+            self._tried[arm.move].append(arm)
+        arm.gains.append(gain)
+        arm.node.fruitless += gain < log(DEAD_BAND)
+        if arm.gains.count(FAILED) >= _MOST_FAILED_CHOICES:
+            arm.choice = MAX_CHOICES
+        for each in self._open:
+            if each.move == arm.move:
+                each.reconsider(self._tried[arm.move])
 
-    def _new_node(self, state: State, speedup: float, technique: str, depth: int) -> Node[State]:
-        moves = self._problem.moves(state) if depth < MAX_STEPS else ()
-        limit = self._problem.limit(state)
-        arms: list[Arm[State]] = []
-        for move in moves:
-            noise = self._random.lognormvariate(0, _PRIOR_NOISE)
-            arms.append(Arm(move, self._graph.prior(technique, move.technique, limit) * noise))
-        for by_model in (False, True):
-            _share_out([arm for arm in arms if arm.move.by_model == by_model])
-        return Node(state, speedup, technique, depth, arms)
-
-
-def _share_out(arms: list[Arm[State]]) -> None:
-    """Make the priors add up to 1, with a part spread evenly: the teacher's kernels are not the user's."""
-    total = sum(arm.prior for arm in arms)
-    for arm in arms:
-        arm.prior = (1 - _EVEN_SHARE) * arm.prior / total + _EVEN_SHARE / len(arms)
+    def _add(self, node: Node[State]) -> None:
+        candidate, follows = node.candidate, node.move.technique if node.move else START
+        self._nodes[candidate.key] = node
+        if candidate.is_slower_somewhere and node.first_slower is not node:
+            node.first_slower.unmended += 1
+        for move in self._problem.moves(candidate.state) if len(node.techniques) < MAX_STEPS else ():
+            prior = self._graph.prior(follows, move.technique, candidate.limit)
+            self._open.append(Arm(node, move, prior, self._random.lognormvariate(0, _LUCK)))
+            self._open[-1].reconsider(self._tried[move])

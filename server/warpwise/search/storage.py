@@ -1,7 +1,7 @@
 """The reasoning graph on disk."""
 
-import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import astuple
 from math import inf
 from pathlib import Path
@@ -10,12 +10,14 @@ from typing import Any
 import msgpack
 
 from warpwise.domain.errors import InputError
+from warpwise.domain.files import write_whole
 from warpwise.domain.home import warpwise_home
 from warpwise.model.answer import WorkedExample
 from warpwise.search.graph import Lesson, ReasoningGraph
 
 FORMAT_VERSION = 1
 SHIPPED_GRAPH = Path(__file__).with_name("graph.msgpack")
+_LOCK_WAIT_S = 10.0
 _REMEDY = "delete it, or make it again with `warpwise graph build`"
 
 
@@ -23,34 +25,54 @@ def user_graph_path() -> Path:
     return warpwise_home() / "graph.msgpack"
 
 
-def default_graph() -> ReasoningGraph:
+def learned_path() -> Path:
+    """Kept apart from the teacher's graph, so that an upgrade's or a new build's better one is still used."""
+    return warpwise_home() / "learned.msgpack"
+
+
+def taught_graph() -> ReasoningGraph:
     return load_graph(user_graph_path() if user_graph_path().exists() else SHIPPED_GRAPH)
+
+
+def learned_lessons() -> tuple[Lesson, ...]:
+    return load_graph(learned_path(), "delete it").lessons if learned_path().exists() else ()
+
+
+def default_graph() -> ReasoningGraph:
+    """The user's own: the teacher's steps, and those that their GPU has measured."""
+    return ReasoningGraph((*taught_graph().lessons, *learned_lessons()))
 
 
 def save_graph(graph: ReasoningGraph, path: Path) -> None:
     packed = msgpack.packb({"version": FORMAT_VERSION, "lessons": [astuple(lesson) for lesson in graph.lessons]})
-    unfinished = path.parent / f".{path.name}.{os.getpid()}"
+    write_whole(path, packed, "the graph")
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Around reading a file and writing it back, since searches run side by side."""
+    from filelock import FileLock, Timeout
+
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished.write_bytes(packed)
-        unfinished.replace(path)
+        with FileLock(path.with_name(f".{path.name}.lock"), timeout=_LOCK_WAIT_S):
+            yield
+    except Timeout:
+        raise InputError("another process keeps it locked", str(path)) from None
     except OSError as error:
-        with suppress(OSError):
-            unfinished.unlink()
-        raise InputError(f"cannot write the graph: {error.strerror}", str(path)) from None
+        raise InputError(f"cannot write it: {error.strerror}", str(path)) from None
 
 
-def load_graph(path: Path) -> ReasoningGraph:
+def load_graph(path: Path, remedy: str = _REMEDY) -> ReasoningGraph:
     try:
         content = msgpack.unpackb(path.read_bytes())
         if content["version"] != FORMAT_VERSION:
             found = f"the graph is in format {content['version']}, and this warpwise reads format {FORMAT_VERSION}"
-            raise InputError(f"{found}; {_REMEDY}", str(path))
+            raise InputError(f"{found}; {remedy}", str(path))
         return ReasoningGraph(map(_lesson, content["lessons"]))
     except OSError as error:
         raise InputError(f"cannot read the graph: {error.strerror}", str(path)) from None
     except (ValueError, KeyError, TypeError, msgpack.UnpackException):
-        raise InputError(f"the graph is corrupt; {_REMEDY}", str(path)) from None
+        raise InputError(f"the graph is corrupt; {remedy}", str(path)) from None
 
 
 def _lesson(row: Any) -> Lesson:
