@@ -54,8 +54,8 @@ def host(before, launch):
     return SourceFile("a.cu", f"{KERNEL}{before}\n{main}")
 
 
-def launches(source):
-    workloads = workloads_of(source, source.kernels[0], device_named("h200"), WorkloadOptions())
+def launches(source, position=0):
+    workloads = workloads_of(source, source.kernels[position], device_named("h200"), WorkloadOptions())
     return [(each.site, launch) for each in workloads if (launch := each.launch(each.sizes[0]))]
 
 
@@ -95,3 +95,21 @@ def test_a_dispatch_launches_each_of_its_types():
     found = launches(source)
     assert [launch.arguments[0].type for _, launch in found] == ["float", "double", "half"]
     assert {site.line for site, _ in found} == {9}
+
+
+def test_overloads_and_specialisations_get_their_own_launches():
+    source = SourceFile(
+        "a.cu",
+        """__global__ void k(float* x) { x[0] = 1; }
+        __global__ void k(double* x) { x[0] = 2; }
+        template <int N> __global__ void k(int* x) { x[0] = N; }
+        template <> __global__ void k<2>(int* x) { x[1] = 3; }
+        void run(float* f, const double* d, int* i) {
+            k<<<1, 1>>>(f);
+            k<<<1, 2>>>((double*)d);
+            k<1><<<1, 3>>>(i);
+            k<2><<<1, 4>>>(i);
+        }""",
+    )
+    found = [launches(source, position) for position in range(4)]
+    assert [[launch.block[0] for _, launch in each] for each in found] == [[1], [2], [3, 4], [4]]

@@ -44,8 +44,10 @@ def _first_compile(*_key: object) -> list[tuple[CompiledKernel, Places]]:
 
 
 def _compile(code: DeviceCode, kernel: str, architecture: str) -> CompiledKernel:
-    kernel = spell(tokenize(kernel))
-    includes = [f"--include-path={path}" for path in toolchain.include_dirs()]
+    arguments = f"<{', '.join(code.specialisation)}>" if code.specialisation and "<" not in kernel else ""
+    kernel = spell(tokenize(kernel + arguments))
+    folders = [*toolchain.include_dirs(), *([toolchain.curand_dir()] if "curand_kernel.h" in code.headers else ())]
+    includes = [f"--include-path={path}" for path in folders]
     standard = [] if any(option.startswith("--std=") for option in code.options) else ["--std=c++17"]
     options = [*_OPTIONS, *standard, *code.options, _architecture_option(architecture), *includes]
     if not _SMALL_HEADERS.issuperset(code.headers):

@@ -1,5 +1,6 @@
 """Finds NVRTC and its headers in the installed wheels, and runs it."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -45,6 +46,15 @@ def include_dirs() -> tuple[Path, ...]:
         if all((folder / name).exists() for name in ("cuda_fp16.h", "cccl", "crt")):
             return OWN_HEADERS, folder, folder / "cccl"
     raise UnavailableError(f"the CUDA headers were not found; {_REMEDY}")
+
+
+def curand_dir() -> Path:
+    """cuRAND's wheel is large, so warpwise does not depend on it. A toolkit has the same headers."""
+    toolkits = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda")
+    for folder in (*include_dirs(), *(Path(each, "include") for each in toolkits if each)):
+        if (folder / "curand_kernel.h").is_file():
+            return folder
+    raise UnavailableError("the kernel uses cuRAND; set CUDA_HOME to a toolkit, or run: pip install nvidia-curand")
 
 
 def version() -> str:

@@ -37,6 +37,10 @@ class DeviceCode:
     """The project's headers that were not found. They may be why the text does not compile."""
     options: tuple[str, ...] = ()
     """As in `BuildFlags`."""
+    specialisation: tuple[str, ...] = ()
+    """The template arguments that the kernel's own definition names."""
+    obstacle: str | None = None
+    """What in the code keeps it from compiling, if it does not, and the remedy."""
 
 
 @dataclass(frozen=True)

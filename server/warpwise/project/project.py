@@ -6,7 +6,6 @@ from functools import lru_cache
 from itertools import islice
 
 from warpwise.domain.errors import InputError
-from warpwise.domain.kernel import BuildFlags
 from warpwise.project import scanning
 from warpwise.project.arguments import Flag
 from warpwise.project.flags import build_flags, in_force, is_built_alone, project_flags
@@ -95,10 +94,12 @@ class Project:
         return tuple(callers)
 
     def _alone(self, path: str, texts: Mapping[str, str]) -> SourceFile:
-        key = self, path, tuple(texts.items()), build_flags(self.flags_for(path), self.architecture)
-        if _read(*key).is_stale:
-            _read.cache_clear()
-        return _read(*key)
+        flags = build_flags(self.flags_for(path), self.architecture)
+        recent, key = _recently_read(path), (self, dict(texts), flags)
+        source = next((each for its_key, each in recent if its_key == key and not each.is_stale), None)
+        source = source or SourceFile.among(path, dict(texts), flags, self)
+        recent[:] = [(key, source), *(each for each in recent if each[0] != key)][:2]
+        return source
 
     def _views(self, path: str, contexts: Iterable[str], texts: Mapping[str, str]) -> Iterator[SourceFile]:
         for context in contexts:
@@ -139,8 +140,9 @@ def seen_from(source: SourceFile, kernel: Kernel) -> Kernel | None:
 
 
 @lru_cache(maxsize=MAX_LAUNCHING_FILES + 4)
-def _read(project: Project, path: str, texts: tuple[tuple[str, str], ...], flags: BuildFlags) -> SourceFile:
-    return SourceFile.among(path, dict(texts), flags, project)
+def _recently_read(_path: str) -> list[tuple[object, SourceFile]]:
+    """Few for each path, since every keystroke makes a new one, and a long file takes tens of megabytes."""
+    return []
 
 
 @lru_cache(maxsize=MAX_LAUNCHING_FILES + 4)

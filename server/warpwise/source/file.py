@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -53,6 +54,7 @@ class SourceFile:
         self._unit = unit
         self._workspace = workspace
         self._linked: tuple[SourceFile, ...] = ()
+        self._slices: dict[tuple[Declaration, str], DeviceCode] = {}
         self._family = family
         family[path] = self
 
@@ -188,7 +190,10 @@ class SourceFile:
             raise self._unit.problems[0]
         arguments = [argument for site in self.launches_of(kernel) for argument in site.template_arguments]
         roots = ", ".join((instance.partition("<")[2], *arguments))
-        return slice_kernel(self._unit, self._declaration_of(kernel), roots)
+        key = self._declaration_of(kernel), roots
+        if key not in self._slices:
+            self._slices[key] = replace(slice_kernel(self._unit, *key), specialisation=kernel.specialisation)
+        return self._slices[key]
 
     @cached_property
     def headers(self) -> tuple["SourceFile", ...]:

@@ -1,14 +1,17 @@
 """Kernel definitions and their launches, as read from the syntax tree."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tree_sitter import Node
 
 from warpwise.source.declarations import Declaration
-from warpwise.source.syntax import ancestors, code_children, declarator_name, descendants, enclosing, line_of
+from warpwise.source.syntax import ancestors, code_children, declarator_name, enclosing, line_of
 from warpwise.source.text import decode
 from warpwise.source.tokens import spell, tokenize
+
+_OPENING = re.compile(rb"<\s*<\s*<")
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Kernel:
     span: tuple[int, int]
     """In bytes, with any `template <...>` head, `extern "C"` and leading macros."""
     path: str
+    specialisation: tuple[str, ...] = ()
+    """The `float` of `template <> __global__ void kernel<float>(...)`."""
 
 
 @dataclass(frozen=True)
@@ -87,11 +92,12 @@ def read_kernel(root: Node, data: bytes, declaration: Declaration, span: tuple[i
         line=name.line,
         span=span,
         path=name.path,
+        specialisation=_template_arguments(name_node, data),
     )
 
 
 def read_launches(root: Node, data: bytes) -> Iterator[LaunchSite]:
-    for syntax in descendants(root, "kernel_call_syntax"):
+    for syntax in _launch_shapes(root):
         call = syntax.parent
         callee = call.child_by_field_name("function") if call else None
         arguments = call.child_by_field_name("arguments") if call else None
@@ -101,12 +107,11 @@ def read_launches(root: Node, data: bytes) -> Iterator[LaunchSite]:
         while callee.type == "parenthesized_expression":
             callee = code_children(callee)[0]
         name = declarator_name(callee) or callee
-        template = name.parent.child_by_field_name("arguments") if name != callee and name.parent else None
         yield LaunchSite(
             node=call,
             statement=_statement_of(call),
             function=enclosing(call, "function_definition"),
-            template_arguments=tuple(_text(each, data) for each in code_children(template)) if template else (),
+            template_arguments=_template_arguments(name, data) if name != callee else (),
             grid=shape[0],
             block=shape[1],
             shared_bytes=shape[2] if len(shape) > 2 else None,
@@ -115,6 +120,20 @@ def read_launches(root: Node, data: bytes) -> Iterator[LaunchSite]:
             line=line_of(call),
             callee=decode(data[callee.start_byte : name.end_byte]),
         )
+
+
+def _launch_shapes(root: Node) -> Iterator[Node]:
+    """Searching the text is far quicker than walking the tree."""
+    for opening in _OPENING.finditer(root.text or b""):
+        at = root.start_byte + opening.start()
+        leaf = root.descendant_for_byte_range(at, at + 1)
+        if leaf and leaf.start_byte == at and leaf.parent and leaf.parent.type == "kernel_call_syntax":
+            yield leaf.parent
+
+
+def _template_arguments(name: Node, data: bytes) -> tuple[str, ...]:
+    listed = name.parent.child_by_field_name("arguments") if name.parent else None
+    return tuple(_text(each, data) for each in code_children(listed)) if listed else ()
 
 
 def _statement_of(call: Node) -> Node:

@@ -54,6 +54,7 @@ LIBRARIES = (
     Library("cooperative_groups/reduce.h", ("cooperative_groups/reduce",), "", ("reduce",)),
     Library("cooperative_groups/scan.h", ("cooperative_groups/scan",), "", ("inclusive_scan", "exclusive_scan")),
     Library("cooperative_groups/memcpy_async.h", ("cooperative_groups/memcpy_async",), "memcpy_async wait wait_prior"),
+    Library("curand_kernel.h", ("curand_kernel.h",), "", ("curand",), True),
     Library("cub/cub.cuh", ("cub/",), "cub", ("BlockRe", "BlockScan", "BlockLoad", "BlockRadix", "WarpRe", "WarpScan")),
 )
 
@@ -94,7 +95,7 @@ def spellings_of(tokens: Sequence[Token], index: int) -> Iterator[str]:
         yield f"{name}<"
 
 
-def is_library_header(name: str) -> bool:
+def _is_library_header(name: str) -> bool:
     spellings = (spelling for library in LIBRARIES for spelling in library.spellings)
     return name.startswith(("cuda_runtime", "device_launch_parameters.h", "stdio.h", "stdlib.h", "math.h", *spellings))
 
@@ -102,7 +103,7 @@ def is_library_header(name: str) -> bool:
 def is_foreign_header(name: str) -> bool:
     """Of the system, the toolkit or a large host library. Reading it would cost much, and no kernel needs it."""
     is_standard = "." not in name or name.removesuffix(".h") in _SYSTEM_HEADERS
-    return is_standard or name.startswith(_HOST_LIBRARIES) or is_library_header(name)
+    return is_standard or name.startswith(_HOST_LIBRARIES) or _is_library_header(name)
 
 
 def needed_headers(included: Set[str], used: Set[str], visible_namespaces: Set[str]) -> tuple[str, ...]:

@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import TypeAlias
 
 from warpwise.domain.errors import InputError
 from warpwise.source.tokens import Token, after_group, spell, text_at, tokenize
 
 MAX_EXPANDED_TOKENS = 200_000
+"""For one use of a macro."""
+MAX_TOTAL_TOKENS = 2_000_000
 MAX_NESTING = 100
+_UNMARKED: frozenset[str] = frozenset()
 
 _Marked: TypeAlias = tuple[Token, frozenset[str]]
 """A token with the macros that it came out of, which may not expand in it again."""
@@ -50,19 +54,21 @@ class Expander:
 
     def __init__(self, macros: Mapping[str, Macro]) -> None:
         self._macros = macros
-        self._budget = MAX_EXPANDED_TOKENS
+        self._spent = 0
+        self._limit = 0
         self._used: set[str] = set()
         self._site: Token | None = None
 
     def invocations(self, tokens: Sequence[Token]) -> list[Invocation]:
         found: list[Invocation] = []
         starts = [index for index, token in enumerate(tokens) if token.text in self._macros]
-        pending = [(token, frozenset[str]()) for token in reversed(tokens)] if starts else []
+        pending = list(zip(reversed(tokens), repeat(_UNMARKED))) if starts else []
         for start in starts:
             if found and start < found[-1].end:
                 continue
             del pending[len(tokens) - start :]
             self._site, self._used = tokens[start], set()
+            self._limit = min(self._spent + MAX_EXPANDED_TOKENS, MAX_TOTAL_TOKENS)
             result = self._expand_next(pending, 0)
             while pending and pending[-1][1]:
                 result += self._expand_next(pending, 0)
@@ -95,9 +101,8 @@ class Expander:
         hidden |= {token.text}
         replacement = self._substitute(macro, arguments, depth)
         self._spend(len(replacement) + 1, depth)
-        if replacement:
-            replacement[0] = (replacement[0][0]._replace(spaced=token.spaced), replacement[0][1])
-        pending += [(part, marks | hidden) for part, marks in reversed(replacement)]
+        _space(replacement, token)
+        pending += [(part, marks | hidden if marks else hidden) for part, marks in reversed(replacement)]
         return []
 
     def _take_call(self, pending: list[_Marked]) -> list[_Marked]:
@@ -117,20 +122,20 @@ class Expander:
     def _substitute(self, macro: Macro, arguments: Mapping[str, list[_Marked]], depth: int) -> list[_Marked]:
         result: list[_Marked] = []
         left_is_empty = False
+        texts = [*(token.text for token in macro.body), ""]
         for index, token in enumerate(macro.body):
-            before, after = text_at(macro.body, index - 1), text_at(macro.body, index + 1)
+            before, after = texts[index - 1], texts[index + 1]
             if token.text == "##" or (token.text == "#" and after in arguments):
                 continue
             if token.text not in arguments:
-                part = [(token, frozenset[str]())]
+                part = [(token, _UNMARKED)]
             elif before == "#":
                 part = [(_quote(arguments[token.text], token), frozenset())]
             elif "##" in (before, after):
                 part = list(arguments[token.text])
             else:
                 part = self._expand_all(arguments[token.text], depth + 1)
-            if part:
-                part[0] = (part[0][0]._replace(spaced=token.spaced), part[0][1])
+            _space(part, token)
             if before == "##" and result and not left_is_empty:
                 self._paste(result, part)
             else:
@@ -150,6 +155,8 @@ class Expander:
 
     def _expand_all(self, tokens: list[_Marked], depth: int) -> list[_Marked]:
         self._spend(len(tokens), depth)
+        if not any(token.text in self._macros for token, _ in tokens):
+            return list(tokens)
         pending = tokens[::-1]
         result = []
         while pending:
@@ -157,12 +164,18 @@ class Expander:
         return result
 
     def _spend(self, tokens: int, depth: int) -> None:
-        self._budget -= tokens
-        if self._budget < 0 or depth > MAX_NESTING:
+        self._spent += tokens
+        if self._spent > self._limit or depth > MAX_NESTING:
             assert self._site is not None
             limit = f"{MAX_EXPANDED_TOKENS:,} tokens and {MAX_NESTING} levels"
+            limit = f"{MAX_TOTAL_TOKENS:,} tokens for all macros" if self._spent > MAX_TOTAL_TOKENS else limit
             message = f"macro {self._site.text} expands past the limit of {limit}"
             raise InputError(message, self._site.path or None, self._site.line)
+
+
+def _space(part: list[_Marked], replaced: Token) -> None:
+    if part and part[0][0].spaced != replaced.spaced:
+        part[0] = (part[0][0]._replace(spaced=replaced.spaced), part[0][1])
 
 
 def _bind(macro: Macro, tokens: Sequence[_Marked]) -> dict[str, list[_Marked]]:

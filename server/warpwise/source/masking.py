@@ -24,7 +24,7 @@ def mask(unit: Unit, path: str) -> bytearray:
         blank(data, 0, len(BOM))
     for token in record.comments:
         if not token.text.isascii():
-            data[token.start : token.end] = data[token.start : token.end].translate(_ASCII)
+            data[token.start : token.end] = data[token.start : token.end].translate(_ASCII).replace(b"?\\", b"??")
     for start, end in record.inactive:
         blank(data, start, end)
     _mask_directives(data, record)

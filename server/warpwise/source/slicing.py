@@ -1,26 +1,28 @@
 """Cuts out the code that one kernel reaches."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
+from functools import lru_cache
 
 from warpwise.domain.kernel import BuildFlags, DeviceCode
 from warpwise.source.declarations import Declaration, host_members
 from warpwise.source.defines import define_tokens, predefined
 from warpwise.source.layout import lay_out
-from warpwise.source.libraries import LIBRARY_SWITCHES, is_library_header, needed_headers, spellings_of
+from warpwise.source.libraries import LIBRARY_SWITCHES, needed_headers, spellings_of
 from warpwise.source.macros import Expander
 from warpwise.source.tokens import Token, spell, text_at, tokenize
 from warpwise.source.unit import Unit
 
 _MEMORY_SPACES = frozenset({"__device__", "__constant__", "__managed__"})
 _LIBRARY_NAMESPACES = {"cooperative_groups": "cooperative_groups.h", "nvcuda": "mma.h", "cub": "cub/cub.cuh"}
+_NOT_PLAIN_NUMBERS = _MEMORY_SPACES | {"constexpr", "extern", "template", "int", "*", "&", "[", "{", "::"}
 _ANY_CODE = ""
 
 
 def slice_kernel(unit: Unit, kernel: Declaration, roots: str) -> DeviceCode:
     """`roots` is more C++ text whose names must resolve after the slice."""
     declarations, flags = unit.declarations, unit.flags
-    reach = _Reach(unit, declarations)
+    reach = _Reach(unit)
     for declaration in declarations:
         if declaration is kernel or _belongs_with(unit, declaration, kernel):
             reach.keep(declaration)
@@ -36,7 +38,7 @@ def slice_kernel(unit: Unit, kernel: Declaration, roots: str) -> DeviceCode:
     reach.close()
     path = kernel.head.names[0].path
     text = lay_out(reach.tokens(), path)
-    missing = tuple(sorted(name for name in unit.missing_includes if not is_library_header(name)))
+    missing = tuple(sorted(unit.missing_includes))
     defines = _defines(unit, flags, reach.macros)
     return DeviceCode(path, text, defines, headers, _variables(reach.kept), missing, flags.options)
 
@@ -44,17 +46,14 @@ def slice_kernel(unit: Unit, kernel: Declaration, roots: str) -> DeviceCode:
 class _Reach:
     """Follows names. It ignores scopes and overloads, and so may keep more than is needed, but never less."""
 
-    def __init__(self, unit: Unit, declarations: Sequence[Declaration]) -> None:
+    def __init__(self, unit: Unit) -> None:
         self.names: set[str] = set()
         self.macros: set[str] = set()
         self.kept: set[Declaration] = set()
         self._unit = unit
         self._written: set[int] = set()
         self._pending = [_ANY_CODE]
-        self._by_name: defaultdict[str, list[Declaration]] = defaultdict(list)
-        for declaration in declarations:
-            for name in _wanted_by(unit, declaration):
-                self._by_name[name].append(declaration)
+        self._by_name = _by_name(unit)
 
     def keep(self, declaration: Declaration) -> None:
         if declaration in self.kept:
@@ -85,13 +84,16 @@ class _Reach:
             name = self._pending.pop()
             if name not in self.names:
                 self.names.add(name)
-                for declaration in self._by_name[name]:
+                for declaration in self._by_name.get(name, ()):
                     self.keep(declaration)
 
     def tokens(self) -> list[Token]:
         definitions = {index for name in self.macros for index in self._unit.macro_lines.get(name, ())}
-        packing = {index for index, token in enumerate(self._unit.written) if token.text.startswith("#pragma pack")}
-        tokens = [self._unit.written[index] for index in sorted(self._written | definitions | packing)]
+        indices = sorted({*self._written, *definitions, *self._unit.packing_lines})
+        tokens = [self._unit.written[index] for index in indices]
+        promoted = {_constant_keyword(self._unit, each) for each in self.kept} - {None}
+        if promoted:
+            tokens = [token._replace(text="constexpr") if token in promoted else token for token in tokens]
         unclosed = {scope for declaration in self.kept for scope in declaration.scopes if scope.closing is None}
         return tokens + [tokens[-1]._replace(kind="symbol", text="}", line=tokens[-1].line + 1)] * len(unclosed)
 
@@ -115,6 +117,23 @@ class _Reach:
         for index, token in enumerate(tokens):
             if token.kind == "name" and text_at(tokens, index - 1) not in (".", "->"):
                 self._pending += [token.text, *spellings_of(tokens, index)]
+
+
+@lru_cache(maxsize=2)
+def _by_name(unit: Unit) -> Mapping[str, list[Declaration]]:
+    declarations = defaultdict(list)
+    for declaration in unit.declarations:
+        for name in _wanted_by(unit, declaration):
+            declarations[name].append(declaration)
+    return declarations
+
+
+def _constant_keyword(unit: Unit, declaration: Declaration) -> Token | None:
+    """The `const` of a host's number. nvcc folds `const float half = 1 / two;`, and NVRTC only if it is constexpr."""
+    head = declaration.head
+    if head.kind != "variable" or head.uninitialised or not head.words.isdisjoint(_NOT_PLAIN_NUMBERS):
+        return None
+    return next((token for token in unit.expanded[declaration.start : declaration.end] if token.text == "const"), None)
 
 
 def _wanted_by(unit: Unit, declaration: Declaration) -> list[str]:

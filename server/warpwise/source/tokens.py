@@ -7,12 +7,13 @@ from typing import NamedTuple
 from warpwise.source.text import decode, encode
 
 BOM = b"\xef\xbb\xbf"
+# A backslash after a high byte in a comment is the second half of a GBK or Shift JIS character, and joins no lines.
 _TOKEN = re.compile(
     rb"""
     [ \t\r\f\v]*
     (?: (?P<newline> \n )
       | (?P<splice> \\[ \t\r]*\n )
-      | (?P<comment> //(?:\\\r?\n|[^\n])* | /\*.*?(?:\*/|\Z) )
+      | (?P<comment> //(?:[^\n\\\x81-\xfe]++|[\x81-\xfe]\\?|\\\r?\n|\\)*+ | /\*.*?(?:\*/|\Z) )
       | (?P<literal> (?:u8|[uUL])?
             (?: R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)
               | "(?:\\\r\n|\\.|[^"\\\n])*+"? | '(?:\\.|[^'\\\n])*+'? ) )
@@ -46,24 +47,28 @@ def tokenize_lines(data: bytes, path: str) -> tuple[list[list[Token]], list[Toke
     line = 1
     line_start = len(BOM) if data.startswith(BOM) else 0
     previous_end = -1
+    # This loop is most of the time that a keystroke costs, so it avoids calls.
+    ascii_text = data.decode() if data.isascii() else None
+    make = tuple.__new__
     for match in _TOKEN.finditer(data, line_start):
         kind = match.lastgroup
         if kind is None:
             break
         start, end = match.span(kind)
-        raw = data[start:end]
         if kind == "newline":
             lines.append([])
+            line, line_start = line + 1, end
+            continue
+        text = ascii_text[start:end] if ascii_text else decode(data[start:end])
+        token = make(Token, (kind, text, path, start, end, line, start - line_start, start != previous_end))
+        if kind == "comment":
+            comments.append(token)
         elif kind != "splice":
-            token = Token(kind, decode(raw), path, start, end, line, start - line_start, start != previous_end)
-            if kind == "comment":
-                comments.append(token)
-            else:
-                lines[-1].append(token)
-                previous_end = end
-        if b"\n" in raw:
-            line += raw.count(b"\n")
-            line_start = start + raw.rindex(b"\n") + 1
+            lines[-1].append(token)
+            previous_end = end
+        if "\n" in text:
+            line += text.count("\n")
+            line_start = data.rindex(b"\n", start, end) + 1
     return [tokens for tokens in lines if tokens], comments
 
 

@@ -11,14 +11,16 @@ from warpwise.source.conditions import holds
 from warpwise.source.declarations import Declaration, split_declarations
 from warpwise.source.defines import initial_macros
 from warpwise.source.includes import HeaderFinder, Includes
+from warpwise.source.libraries import is_foreign_header
 from warpwise.source.macros import Expander, Invocation, Macro, parse_macro
 from warpwise.source.tokens import Token, after_group, spell, text_at, tokenize_lines
 
 MAX_INCLUDE_DEPTH = 50
 MAX_UNIT_BYTES = 8 * 2**20
+MAX_KERNELS = 2000
 _OPENING = ("if", "ifdef", "ifndef")
 _CONTINUING = ("elif", "elifdef", "elifndef", "else")
-_tokenize_header = lru_cache(maxsize=64)(tokenize_lines)
+_tokenize_header = lru_cache(maxsize=256)(tokenize_lines)
 
 
 @dataclass
@@ -62,9 +64,11 @@ class Unit:
         """By their start in `written`."""
         self.macro_lines: dict[str, list[int]] = {}
         """Where in `written` each macro is defined or undefined."""
+        self.packing_lines: list[int] = []
+        """Where in `written` there is a `#pragma pack`."""
         self.unread_includes: set[str] = set()
         self.missing_includes: set[str] = set()
-        """Those of the unread ones that were named in quotes."""
+        """Those of the unread ones that may be the project's own, or a library's that device code can use."""
         self.problems: list[InputError] = []
         self._initial = initial_macros(flags)
         self.macros = dict(self._initial)
@@ -78,7 +82,14 @@ class Unit:
 
     @cached_property
     def declarations(self) -> list[Declaration]:
-        return split_declarations(self.expanded)
+        declarations = split_declarations(self.expanded)
+        kernels = [each.head.names[0] for each in declarations if each.is_kernel]
+        if len(kernels) > MAX_KERNELS:
+            first_over = kernels[MAX_KERNELS]
+            raise InputError(
+                f"there are more kernels than the limit of {MAX_KERNELS:,}", first_over.path, first_over.line
+            )
+        return declarations
 
     def written_range(self, start: int, end: int) -> tuple[int, int]:
         """Where in `written` a range of expanded tokens came from, with the directives just before it."""
@@ -125,7 +136,8 @@ class Unit:
         for call in self._expander.invocations(code):
             self.expanded += code[position : call.start]
             self.written_end += range(base + position + 1, base + call.start + 1)
-            self.expanded += [code[call.start]._replace(kind=token.kind, text=token.text) for token in call.tokens]
+            place = code[call.start][2:]
+            self.expanded += [Token(token.kind, token.text, *place) for token in call.tokens]
             self.written_end += [base + call.end] * len(call.tokens)
             self.invocations[base + call.start] = call
             position = call.end
@@ -190,6 +202,7 @@ class Unit:
         elif word == "pragma" and name == "once":
             self._once.add(directive.path)
         elif word == "pragma":
+            self.packing_lines += [len(self.written)] * (name == "pack")
             self.written.append(directive)
         elif word in ("define", "undef") and name and line[2].kind == "name":
             self._change(name, parse_macro(line[2:]) if word == "define" else None)
@@ -208,14 +221,19 @@ class Unit:
         path = self.includes.find(operand, place.path)
         if path is None:
             self.unread_includes.add(operand[1:-1])
-            if operand.startswith('"'):
+            if not is_foreign_header(operand[1:-1]):
                 self.missing_includes.add(operand[1:-1])
             return
         if path in self._once:
             return
         if depth >= MAX_INCLUDE_DEPTH:
             raise InputError(f"includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}", place.path, place.line)
-        data = self.includes.content(path)
+        try:
+            data = self.includes.content(path)
+        except InputError as error:  # Such as a table of data, or Visual Studio's resource.h. Few kernels need them.
+            self.unread_includes.add(operand[1:-1])
+            self.missing_includes.add(f"{operand[1:-1]} ({error.message})")
+            return
         self._bytes_read += len(data) + 1024
         if self._bytes_read > MAX_UNIT_BYTES:
             message = f"the included files pass the limit of {MAX_UNIT_BYTES // 2**20} MiB in all"

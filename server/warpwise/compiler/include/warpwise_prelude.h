@@ -28,6 +28,7 @@ typedef unsigned short ushort;
 #ifndef offsetof
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
 #endif
+#define __extension__
 #define RAND_MAX 2147483647
 
 #define CHAR_BIT 8
@@ -83,6 +84,10 @@ typedef unsigned short ushort;
 #define M_2_SQRTPI 1.12837916709551257390
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
+
+// A kernel runs alone here, so there is no other grid to wait for or to let go.
+__device__ inline void cudaGridDependencySynchronize() { asm volatile("" ::: "memory"); }
+__device__ inline void cudaTriggerProgrammaticLaunchCompletion() { asm volatile("" ::: "memory"); }
 
 // nvcc allows what is marked with this only under --expt-relaxed-constexpr. The warning tells log.py of a use.
 #define __WW_RELAXED [[deprecated("__ww_relaxed_constexpr")]] __device__
