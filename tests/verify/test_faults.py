@@ -11,7 +11,7 @@ RACY = scale(
     if (i < n) y[i] = s[127 - threadIdx.x];"""
 )
 SCATTER = """__global__ void scatter(const int* to, float* y, int n) {
-    int i = blockIdx.x * 128 + threadIdx.x; if (i < n) y[to[i]] = i; }
+    int i = blockIdx.x * 128 + threadIdx.x; if (i < n) y[to[i] % 7] = i; }
 void run(int* to, float* y) { scatter<<<8, 128>>>(to, y, 1000); }"""
 
 

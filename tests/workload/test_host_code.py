@@ -9,6 +9,7 @@ import pytest
 from tests.conftest import require
 from warpwise.domain.errors import InputError, UnsupportedError
 from warpwise.domain.launch import Scalar
+from warpwise.workload.data import generate
 
 KERNEL = "__global__ void k(const float* a, float* b, int n) { int i = threadIdx.x; if (i < n) b[i] = a[i]; }\n"
 LAUNCH = """
@@ -161,8 +162,8 @@ def test_what_cannot_be_launched_says_why(workloads):
         workload.launch({"n": 0})
     assert "grid.x is 0" in workload.shape_problem(workload.launch({"n": 8}))
     (workload,) = workloads("__global__ void k(float** a) { **a = 0; }\nvoid f(float** a) { k<<<1, 1>>>(a); }")
-    with pytest.raises(UnsupportedError, match="points at pointers"):
-        first(workload)
+    with pytest.raises(UnsupportedError, match="holds pointers"):
+        generate(first(workload).arguments[0], 0)
 
 
 @pytest.mark.parametrize("start", ["int n = 2; while (true) n += 2;", "int n = spin(5);"])

@@ -83,13 +83,6 @@ __global__ void k(T* a, int M, int N) { a[M * N] = U; }"""
     assert (launch.kernel, launch.grid, launch.block) == ("k<unsigned int, 4>", (3, 2, 1), (16, 16, 1))
 
 
-def test_the_comment_that_the_error_shows_works(workloads):
-    with pytest.raises(InputError, match="no launch of k") as error:
-        workloads(KERNEL)
-    (workload,) = workloads(error.value.message.split("`")[1] + "\n" + KERNEL)
-    assert workload.launch(workload.sizes[0]).grid == (4096, 1, 1)
-
-
 @pytest.mark.parametrize(
     ("comment", "cause"),
     [
@@ -122,6 +115,9 @@ def test_names_that_match_nothing_are_refused(workloads, spec_from):
     "text",
     [
         KERNEL + MAIN,
+        KERNEL,
+        "__global__ void k(float* a, int w, int h) { extern __shared__ float s[];"
+        " int x = blockIdx.x * blockDim.x + threadIdx.x; if (x < w) a[blockIdx.y * w + x] = s[h]; }",
         KERNEL + "void f(float* p, Dims d[2], float a, int block) { k<<<d[1].w / block, block>>>(p, p, d[1].w, a); }",
         "template <class T> __global__ void k(T* y, int n) { y[n] = 1; }\n"
         "template <class U> void f(U* y, int n) { k<<<n, 32>>>(y, n); }",

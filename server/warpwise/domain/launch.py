@@ -15,6 +15,8 @@ ValueType: TypeAlias = Literal[
 ]  # fmt: skip
 Role: TypeAlias = Literal["in", "out", "inout"]
 FillKind: TypeAlias = Literal["uniform", "sorted", "randint", "zeros", "constant", "permutation", "offsets"]
+StandIn: TypeAlias = Literal["texture", "pointers"]
+"""Memory that a forecast can do without, and that no data can be made for."""
 
 FLOAT_TYPES: frozenset[ValueType] = frozenset({"half", "bfloat16", "float", "double"})
 TYPE_BYTES: Mapping[ValueType, int] = {
@@ -25,9 +27,13 @@ TYPE_BYTES: Mapping[ValueType, int] = {
 
 @dataclass(frozen=True)
 class Fill:
-    """What a buffer holds before the launch. `randint` excludes `high`; `offsets` rise from 0 to `high`."""
+    """What a buffer holds before the launch.
 
-    kind: FillKind
+    `randint` excludes `high`. `offsets` rise from 0 to `high`, or without end by `low` on average. With `pointers`, an
+    element has `high` words, and the bits of `low` mark those that are pointers.
+    """
+
+    kind: FillKind | StandIn
     low: int | float = 0
     high: int | float = 1
 

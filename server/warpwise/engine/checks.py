@@ -4,13 +4,13 @@ from warpwise.domain.errors import UnsupportedError
 from warpwise.domain.verdict import Fault, Verdict
 from warpwise.engine.loading import counterpart, kernels_of, points_of, source_of, workloads_at, workloads_for
 from warpwise.engine.requests import Request
-from warpwise.verify.faults import find_fault
+from warpwise.verify.diagnosis import likely_fault
 from warpwise.verify.verifier import verify
 
 
 def find_faults(request: Request, position: int) -> tuple[Fault, ...]:
-    """The first fault of each launch."""
-    faults = filter(None, map(find_fault, workloads_at(request, position)))
+    """The first fault of each launch that does not merely follow from our guesses."""
+    faults = filter(None, map(likely_fault, workloads_at(request, position)))
     return tuple({(fault.kind, fault.line): fault for fault in faults}.values())
 
 

@@ -1,39 +1,58 @@
 """What a kernel does wrong on its own workload."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
 
 from warpwise.domain.errors import StepLimitError
 from warpwise.domain.launch import FLOAT_TYPES, Launch, Scalar, Size, describe_size
 from warpwise.domain.verdict import Fault
+from warpwise.emulator.instruction import Instruction
 from warpwise.emulator.profiling.dataflow import Dataflow
 from warpwise.emulator.profiling.profile import profile_launch
 from warpwise.emulator.program import program_for
 from warpwise.verify.runs import Run, run_first
-from warpwise.verify.sizes import Sizes, launch_at, launch_problem, valid_launch
+from warpwise.verify.sizes import Sizes, launch_at, valid_launch
 from warpwise.workload.workload import Workload
 
 _STEP_LIMIT = 60_000
 _MAX_THREADS = 1 << 17
 
 
+@dataclass(frozen=True)
+class Finding:
+    fault: Fault
+    size: Size
+    launch: Launch
+    run: Run | None = None
+    """Where the whole grid was run."""
+
+    @property
+    def culprits(self) -> tuple[Instruction, ...]:
+        return self.run.execution.culprits if self.run else ()
+
+
 @lru_cache(maxsize=8)
 def find_fault(workload: Workload) -> Fault | None:
+    return next((finding.fault for finding in findings(workload)), None)
+
+
+def findings(workload: Workload) -> Iterator[Finding]:
     """Runs the first size and `check` whole, or smaller sizes like them, and samples blocks of the others."""
     launches = [(size, launch) for size in workload.sizes if (launch := launch_at(workload, size))]
     for size, launch in launches:
-        if problem := launch_problem(workload, launch):
+        if problem := workload.shape_problem(launch):
             line = workload.site.line if workload.site else workload.kernel.line
-            return _placed(Fault("launch", f"the launch fails: {problem}", line), workload, launch, size)
+            yield _placed(Fault("launch", f"the launch fails: {problem}", line), workload, launch, size)
+            return
     for stated in (workload.check, workload.sizes[0]):
-        if stated is not None and (fault := _fault_near(workload, stated)):
-            return fault
+        if stated is not None and (finding := finding_near(workload, stated)):
+            yield finding
     sampled = worth_sampling([size for size, _ in launches])
     for size, launch in launches:
         if size in sampled and (fault := _stray_access(workload, launch)):
-            return _placed(fault, workload, launch, size)
-    return None
+            yield _placed(fault, workload, launch, size)
 
 
 def worth_sampling(sizes: list[Size]) -> list[Size]:
@@ -50,7 +69,7 @@ def _stray_access(workload: Workload, launch: Launch) -> Fault | None:
         return None
 
 
-def _fault_near(workload: Workload, stated: Size) -> Fault | None:
+def finding_near(workload: Workload, stated: Size) -> Finding | None:
     for size in Sizes(workload).like(stated):
         launch = valid_launch(workload, size)
         if launch is None or launch.blocks * launch.threads_per_block > _MAX_THREADS:
@@ -60,7 +79,8 @@ def _fault_near(workload: Workload, stated: Size) -> Fault | None:
         except StepLimitError:
             continue
         if fault := run.execution.fault:
-            return _placed(replace(fault, guessed=_is_guess(fault, run, size is stated)), workload, run.launch, size)
+            fault = replace(fault, guessed=_is_guess(fault, run, size is stated))
+            return replace(_placed(fault, workload, run.launch, size), run=run)
         break
     return None
 
@@ -77,8 +97,8 @@ def _is_guess(fault: Fault, run: Run, is_stated_size: bool) -> bool:
     return not dataflow.loaded.isdisjoint(dataflow.steering_registers)
 
 
-def _placed(fault: Fault, workload: Workload, launch: Launch, size: Size) -> Fault:
+def _placed(fault: Fault, workload: Workload, launch: Launch, size: Size) -> Finding:
     scalars = [leaf for leaf in launch.leaves() if isinstance(leaf, Scalar) and leaf.type not in FLOAT_TYPES]
     is_assumed = any(workload.origins.get(name) == "assumed" for name in size) or any(leaf.guessed for leaf in scalars)
     where = f" (at {describe_size(size)})" if size else ""
-    return replace(fault, message=fault.message + where, guessed=fault.guessed or is_assumed)
+    return Finding(replace(fault, message=fault.message + where, guessed=fault.guessed or is_assumed), size, launch)

@@ -7,7 +7,6 @@ from random import Random
 
 from warpwise.domain.errors import InputError
 from warpwise.domain.launch import Launch, Size
-from warpwise.emulator.program import program_for
 from warpwise.workload.workload import Workload
 
 SMALL = 3
@@ -36,9 +35,6 @@ def valid_launch(workload: Workload, size: Size) -> Launch | None:
 
 
 def launch_problem(workload: Workload, launch: Launch) -> str | None:
-    most = program_for(workload.compiled(launch)).max_threads
-    if most and launch.threads_per_block > most:
-        return f"a block of {launch.threads_per_block} threads is over the kernel's launch bound of {most}"
     return workload.shape_problem(launch)
 
 

@@ -21,6 +21,11 @@ _SMALL_VALUES = (1, 2, 3, 4, 5)
 
 def verify(original: Sequence[Workload], candidate: Sequence[Workload], allow_lower_precision: bool = False) -> Verdict:
     """Every launch of the original is checked against the candidate's in the same place."""
+    original, candidate = _as_written(original), _as_written(candidate)
+    for side, workloads in (("original", original), ("candidate", candidate)):
+        if guess := next((each.guess for each in workloads if each.guess), None):
+            remedy = "a `// warpwise:` comment above the kernel can"
+            return Verdict("undecided", f"no launch of the {side} that is in sight gives {guess}; {remedy}")
     evidence = Evidence(candidate)
     for pairing in pairings(original, candidate, allow_lower_precision):
         try:
@@ -30,6 +35,10 @@ def verify(original: Sequence[Workload], candidate: Sequence[Workload], allow_lo
             # Another launch may still show a difference.
             evidence.doubt(str(error))
     return evidence.verdict(allow_lower_precision)
+
+
+def _as_written(workloads: Sequence[Workload]) -> list[Workload]:
+    return [each for workload in workloads for each in workload.replaces or (workload,)]
 
 
 def _check(pairing: Pairing, evidence: Evidence) -> str | None:

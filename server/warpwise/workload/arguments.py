@@ -1,20 +1,30 @@
 """From what the host passes to the kernel's arguments, typed as the compiler resolved them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from warpwise.domain.errors import InputError, UnsupportedError
 from warpwise.domain.kernel import DeviceVariable, ParameterType
-from warpwise.domain.launch import FLOAT_TYPES, TYPE_BYTES, Argument, Buffer, Fill, Scalar, Size, Struct, ValueType
+from warpwise.domain.launch import (
+    FLOAT_TYPES,
+    TYPE_BYTES,
+    Argument,
+    Buffer,
+    Fill,
+    Role,
+    Scalar,
+    Size,
+    Struct,
+    ValueType,
+)
 from warpwise.workload.arithmetic import narrow
 from warpwise.workload.arrival import Passed, guessed_float
-from warpwise.workload.c_types import TypeName
+from warpwise.workload.c_types import HANDLE, Layout, TypeName
 from warpwise.workload.spec import Spec
 from warpwise.workload.state import State
 from warpwise.workload.values import ARGUMENT, UNKNOWN, Memory, Number, Pointer, Root, Value
 
 GUESSED_INTEGERS = 16
-_HANDLES = ("cudaTextureObject_t", "cudaSurfaceObject_t")
 
 
 def guessed_fill(type: ValueType) -> Fill:
@@ -51,30 +61,31 @@ class Arguments:
 
     def arguments(self, passed: tuple[Passed, ...], parameters: tuple[ParameterType, ...]) -> tuple[Argument, ...]:
         if len(passed) != len(parameters):
-            raise UnsupportedError("the kernel's parameters come from a pack or a macro; write them out")
+            raise UnsupportedError("the kernel's parameters come from a macro; write them out")
         arguments = [self._argument(*pair) for pair in zip(passed, parameters, strict=True)]
         # A buffer that is passed twice takes the role that its last use has widened it to.
         roles = {buffer.name: buffer.role for buffer in self._buffers.values()}
         return tuple(replace(each, role=roles[each.name]) if isinstance(each, Buffer) else each for each in arguments)
 
-    def variable(self, variable: DeviceVariable) -> Buffer:
-        stated = self.spec.argument(variable.name.rpartition("::")[2])
-        if stated is None:
-            type = variable.value_type or "uint8"
+    def variable(self, variable: DeviceVariable, copied: Mapping[str, Value]) -> Buffer:
+        name = variable.name.rpartition("::")[2]
+        if (stated := self.spec.argument(name)) is None:
+            role: Role = "in" if variable.is_constant else "inout"
+            type, value = variable.value_type or "uint8", copied.get(name)
+            # A flag keeps its random values, so that both of its ways are tried.
+            if isinstance(value, Number) and variable.count == 1 and (value.value > 1 or value.roots & {*self.varying}):
+                is_assumed = any(root in self.assumed for root in value.roots)
+                return Buffer(variable.symbol, type, 1, role, Fill("constant", value.value), is_assumed)
             fill = guessed_fill(type) if variable.value_type else Fill("zeros")
-            return Buffer(variable.symbol, type, variable.count, "in" if variable.is_constant else "inout", fill, True)
+            return Buffer(variable.symbol, type, variable.count, role, fill, True)
         count = variable.count * TYPE_BYTES[variable.value_type or "uint8"] // TYPE_BYTES[stated.type]
         if stated.value is None:
             return replace(stated.buffer_at(self.size), name=variable.symbol, count=count)
         return Buffer(variable.symbol, stated.type, count, "in", Fill("constant", stated.value_at(self.size)))
 
     def _argument(self, passed: Passed, parameter: ParameterType) -> Argument:
-        if passed.type.name in _HANDLES:
-            raise UnsupportedError(
-                f"`{passed.name}` is a texture or a surface; only kernels on plain pointers can be run"
-            )
         value = passed.leaves[0][3]
-        if parameter.is_pointer:
+        if parameter.is_pointer or passed.type.name == HANDLE:
             return self._pointer(passed.name, passed.type, value, parameter.value_type, parameter.is_read_only)
         if parameter.value_type:
             return self._scalar(passed.name, parameter.value_type, value)
@@ -110,6 +121,8 @@ class Arguments:
     def _pointer(
         self, name: str, declared: TypeName, value: Value, type: ValueType | None = None, read_only: bool = False
     ) -> Scalar | Buffer:
+        if declared == TypeName(HANDLE, 1, is_const=declared.is_const):
+            return Buffer(name, "float", 1, "in", Fill("texture"), True)
         if isinstance(value, Number) and value.value == 0:
             return Scalar(name, "uint64", 0)
         pointer = value if isinstance(value, Pointer) else Pointer(Memory(name), declared.element)
@@ -132,12 +145,15 @@ class Arguments:
         if stated and stated.value is None:
             buffer = stated.buffer_at(self.size)
         else:
-            type = type or self._element_type(name, declared.element, pointer.pointee)
+            layout = None if type else self.types.layout(declared.element) or self.types.layout(pointer.pointee)
             taken = {each.name for each in self._buffers.values()}
             label = name if memory.name is None or memory.name in taken else memory.name
-            buffer = Buffer(
-                label, type, self._count(memory, type), "in" if read_only else "inout", guessed_fill(type), True
-            )
+            role: Role = "in" if read_only else "inout"
+            if layout and (table := _pointer_table(layout)):
+                buffer = Buffer(label, "uint64", None, role, table, True)
+            else:
+                type = type or _element_type(layout)
+                buffer = Buffer(label, type, self._count(memory, type), role, guessed_fill(type), True)
         self._buffers[key] = buffer
         return buffer
 
@@ -148,15 +164,16 @@ class Arguments:
         follows = any(root in self.varying for root in size.sources)
         return int(size.value) // TYPE_BYTES[type] if follows or not self.has_grown else None
 
-    def _element_type(self, name: str, declared: TypeName, passed: TypeName) -> ValueType:
-        """For structs and `void`."""
-        layout = self.types.layout(declared) or self.types.layout(passed)
-        types = {leaf.scalar for _, _, leaf in layout.leaves} if layout else set()
-        if None in types:
-            raise UnsupportedError(f"`{name}` points at pointers, which generated data cannot hold; pass flat arrays")
-        scalars = sorted(
-            (type for type in types if type), key=lambda type: (type in FLOAT_TYPES, -TYPE_BYTES[type], type)
-        )
-        if len({TYPE_BYTES[type] for type in scalars}) == 1:
-            return scalars[0]
-        return "int" if layout and layout.size % 4 == 0 else "uint8"
+
+def _pointer_table(layout: Layout) -> Fill | None:
+    words = [offset // 8 for offset, _, leaf in layout.leaves if leaf.pointers]
+    return Fill("pointers", sum(1 << word for word in words if word < 63), layout.size // 8) if words else None
+
+
+def _element_type(layout: Layout | None) -> ValueType:
+    """For structs and `void`."""
+    types = {leaf.scalar for _, _, leaf in layout.leaves if leaf.scalar} if layout else set()
+    scalars = sorted(types, key=lambda type: (type in FLOAT_TYPES, -TYPE_BYTES[type], type))
+    if len({TYPE_BYTES[type] for type in scalars}) == 1:
+        return scalars[0]
+    return "int" if layout and layout.size % 4 == 0 else "uint8"

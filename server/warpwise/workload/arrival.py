@@ -1,13 +1,12 @@
 """Following a route through the host code to its launch."""
 
 import zlib
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from warpwise.domain.launch import FLOAT_TYPES
-from warpwise.source.tokens import spell, tokenize
 from warpwise.workload import formula
 from warpwise.workload.arithmetic import convert, truth
 from warpwise.workload.c_types import AUTO, DIM3, SPELLING, TypeName
@@ -18,6 +17,7 @@ from warpwise.workload.statements import Jump
 from warpwise.workload.terms import Function, TemplateParameter, Term
 from warpwise.workload.values import (
     ARGUMENT,
+    LAUNCH,
     NO_ROOTS,
     STATED,
     UNKNOWN,
@@ -35,7 +35,6 @@ from warpwise.workload.values import (
 Purpose: TypeAlias = Literal["grid", "block", "shared", "template", "integer", "float", "offset", "allocation"]
 MAX_NAMED_MEMBERS = 32
 """In a larger struct, unknown array elements are data and get no names."""
-ASSUMED_TYPE = TypeName("float")
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,8 @@ class Arrival:
     earlier: Mapping[Root, int | float]
     open_types: Mapping[str, TypeName]
     """The type parameters that the file leaves open, as they were filled."""
+    symbols: Mapping[str, Value]
+    """The integers that the host has copied to variables of the device which the kernel uses."""
 
     def uses(self) -> Iterator[tuple[Purpose, Number | Unknown]]:
         return ((purpose, value) for purpose, value in self._uses() if isinstance(value, Number | Unknown))
@@ -82,6 +83,7 @@ class Arrival:
                     yield "allocation", value.memory.size_bytes
                 elif not type.pointers:
                     yield "float" if type.scalar in FLOAT_TYPES else "integer", value
+        yield from (("integer", value) for value in self.symbols.values())
         yield from (("grid", value) for value in self.grid)
         yield from (("block", value) for value in self.block)
         yield from (("template", value) for _, value in self.template)
@@ -94,7 +96,7 @@ def guessed_float(name: str) -> float:
 
 
 class Journey(Calls):
-    def follow(self, route: Route, kernel: Function) -> Arrival:
+    def follow(self, route: Route, kernel: Function, variables: Collection[str]) -> Arrival:
         self._obstacles: list[Roots] = []
         self._wishes: dict[Root, int | float] = {}
         self._counters: set[Root] = set()
@@ -107,15 +109,21 @@ class Journey(Calls):
                 self.enter(following.function, leg.call, named=True)
         grid, block = self._extents("grid", route.shape[0]), self._extents("block", route.shape[1])
         shared_bytes = self._settled("shared_bytes", TypeName("size_t"), self.evaluate(route.shape[2]))
-        template, arguments = self._launch(kernel, route.legs[-1].call)
+        call = route.legs[-1].call
+        template, arguments = self._launch(kernel.unpacked(call), call)
         return Arrival(
             grid, block, shared_bytes, template, arguments, tuple(self._obstacles), self._wishes,
             frozenset(self._counters), self.divisors, self.margins, self._equal,
-            self.copies, self.earlier, self._open_types,
+            self.copies, self.earlier, self._open_types, self._symbols(variables),
         )  # fmt: skip
 
+    def _symbols(self, variables: Collection[str]) -> dict[str, Value]:
+        copied = ((name, cell) for name, cell in self.symbols.items() if name in variables)
+        integers = ((name, cell) for name, cell in copied if cell.type.scalar not in (None, *FLOAT_TYPES))
+        return {name: self._settled(name, cell.type, self.read(cell)) for name, cell in integers}
+
     def _start(self, route: Route) -> None:
-        function, given = route.legs[0].function, dict(route.given)
+        function, given = route.legs[0].function.unpacked(route.instance), dict(route.given)
         self.enter(Function(function.name, function.template, (), function.body), route.instance, named=True)
         for index, template in enumerate(function.template):
             explicit = index < len(route.instance.template)
@@ -139,7 +147,7 @@ class Journey(Calls):
                 self.initialize(cell, parameter.parts[0])
 
     def _open_type(self, name: str, default: TypeName | None = None) -> TypeName:
-        self._open_types[name] = self.resolve(self.bindings.types.get(name) or default or ASSUMED_TYPE)
+        self._open_types[name] = self.resolve(self.bindings.types.get(name) or default or self.bindings.assumed_type)
         return self._open_types[name]
 
     def _given(self, argument: SpecArgument) -> Value:
@@ -191,10 +199,10 @@ class Journey(Calls):
     def _note_equality(self, term: Term) -> None:
         """`if (a != b) return;` or `assert(a == b)`."""
         test = term.parts[0] if term.parts else term
-        if test.kind != "binary" or not all(part.is_place for part in test.parts):
+        if test.kind != "binary" or not all(part.is_place or part.kind == "method" for part in test.parts):
             return
         refuses = term.kind == "if" and test.text == "!=" and term.parts[1].leaves_function
-        if refuses or (term.text, test.text) == ("assert", "=="):
+        if refuses or (term.asserts and test.text == "=="):
             left, right = (getattr(self.evaluate(part), "copy_of", None) for part in test.parts)
             if left and right and left != right:
                 self._equal[right] = left
@@ -262,7 +270,7 @@ class Journey(Calls):
         is_untyped_float = type.scalar in FLOAT_TYPES and any(root.type is None for root in value.needs)
         if value.needs and not is_untyped_float:
             return value
-        return self.free(Root(value.copy_of.name if value.copy_of else name, "<launch>", type.scalar))
+        return self.free(Root(value.copy_of.name if value.copy_of else name, LAUNCH, type.scalar))
 
     def _launch(
         self, kernel: Function, call: Term
@@ -270,7 +278,6 @@ class Journey(Calls):
         for parameter, written in zip(kernel.template, call.template, strict=False):
             if parameter.type is None and written.kind == "name" and self.type_named(written) is None:
                 self.frame.types[written.text] = self._open_type(written.text)
-        outer_types = self.frame.types
         values = self.enter(kernel, call, named=False)
         template: list[tuple[TemplateParameter, TypeName | Value]] = []
         for index, parameter in enumerate(kernel.template):
@@ -279,7 +286,9 @@ class Journey(Calls):
             if parameter.type is None:
                 type = self.frame.types.get(parameter.name) or self._open_type(parameter.name)
                 self.frame.types[parameter.name] = type
-                template.append((parameter, _substituted(type, outer_types)))
+                template.append((parameter, type))
+            elif parameter.name in self.frame.types:
+                template.append((parameter, self.frame.types[parameter.name]))
             else:
                 value = self.read(self.variable(parameter.name))
                 template.append((parameter, self._settled(parameter.name, parameter.type, value)))
@@ -310,11 +319,3 @@ class Journey(Calls):
             known_as = value.copy_of.name if isinstance(value, Unknown) and value.copy_of else name
             return Pointer(Memory(known_as), AUTO)
         return self._settled(name, type, value)
-
-
-def _substituted(type: TypeName, types: Mapping[str, TypeName]) -> TypeName:
-    """`Pair<T>` with the host function's `T` filled in."""
-    if "<" not in type.name:
-        return type
-    tokens = (token._replace(text=str(types.get(token.text, token.text))) for token in tokenize(type.name))
-    return TypeName(spell(tokens), type.pointers)

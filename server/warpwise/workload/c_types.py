@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from warpwise.domain.launch import ValueType
+from warpwise.source.launch_tokens import split_list
+from warpwise.source.tokens import spell, tokenize
 
 _SPELLINGS: Mapping[ValueType, str] = {
     "bool": "bool",
@@ -59,12 +61,35 @@ class TypeName:
         """What indexing it gives."""
         return TypeName(self.name, self.pointers if self.is_array else max(self.pointers - 1, 0))
 
+    @cached_property
+    def stem(self) -> str:
+        """Without its scope and its template arguments."""
+        return self.name.partition("<")[0].rpartition("::")[2].strip()
+
+    @cached_property
+    def arguments(self) -> tuple[str, ...]:
+        """Of a template."""
+        tokens = tokenize(self.name.partition("<")[2].rpartition(">")[0])
+        return tuple(map(spell, split_list(tokens)))
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.stem == "Tensor" and "<" not in self.name and not self.pointers and not self.is_array
+
+    @property
+    def is_accessor(self) -> bool:
+        return "PackedTensorAccessor" in self.stem and len(self.arguments) >= 2 and not self.pointers
+
     def __str__(self) -> str:
         return self.name + "*" * self.pointers
 
 
 AUTO = TypeName("auto")
 DIM3 = TypeName("dim3")
+TENSOR = TypeName("at::Tensor")
+HANDLE = "<texture>"
+"""What we take a texture's or a surface's handle to point at."""
+HANDLES = ("cudaTextureObject_t", "cudaSurfaceObject_t", "CUtexObject", "CUsurfObject")
 
 
 @dataclass(frozen=True)

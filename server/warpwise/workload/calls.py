@@ -7,12 +7,14 @@ from warpwise.workload.c_types import AUTO, SPELLING, TypeName
 from warpwise.workload.library import call_library
 from warpwise.workload.state import Frame
 from warpwise.workload.statements import MAX_STEPS, Jump, Statements
-from warpwise.workload.terms import EXITS, Function, Term
+from warpwise.workload.tensors import Tensor
+from warpwise.workload.terms import EXITS, NOTHING, Function, Term
 from warpwise.workload.values import (
     NO_ROOTS,
     UNKNOWN,
     Address,
     Cell,
+    Memory,
     Number,
     Pointer,
     Record,
@@ -30,18 +32,61 @@ class Calls(Statements):
         name = term.text
         if name in EXITS:
             raise Jump("exit")
-        if name == "assert" and term.parts:
+        if term.asserts:
             holds = truth(self.evaluate(term.parts[0]))
             if isinstance(holds, Number) and not holds.value:
                 raise Jump("exit", steers=holds.sources)
             return UNKNOWN
         if type := self.type_named(Term("name", name)):
-            return self.cast(type, Term("braces", parts=term.parts))
+            return self.cast(self.resolve(term.type) if term.type else type, Term("braces", parts=term.parts))
         function = self.program.helper(term)
         if function and self.depth < MAX_CALL_DEPTH and self.steps < MAX_STEPS:
             return self._call_helper(function, term)
         result = None if function else call_library(self, term)
         return self._call_unknown(term) if result is None else result
+
+    def method(self, term: Term, name: str | None = None) -> Value:
+        """An accessor such as `x.size(0)` or `v.data()` gives the same value each time; `name` is its first holder."""
+        owner = self.object(term.parts[0])
+        if isinstance(owner.value, Record) and owner.type == AUTO:
+            owner.type = owner.value.owner.type
+        if owner.type.is_tensor or owner.type.is_accessor or "packed_accessor" in term.text:
+            self.read(owner)
+            if (result := Tensor(self, owner).method(term, name)) is not None:
+                return result
+        arguments = [self.evaluate(part) for part in term.parts[1:]]
+        if not all(isinstance(argument, Number) for argument in arguments):
+            return UNKNOWN
+        numbers = (str(argument.value) for argument in arguments if isinstance(argument, Number))
+        cell = self.member(owner, term.text + "_".join(numbers).replace("-", "_back"))
+        if cell.value is None and term.text in ("data", "data_ptr", "get"):
+            pointee = self.type_named(term.template[0]) if term.template else None
+            cell.value = Pointer(Memory(owner.name), pointee or AUTO)
+        elif cell.value is None and name:
+            cell.name = name
+        return self.read(cell)
+
+    def unset_accessor(self, cell: Cell) -> Value:
+        cell.value = Record(cell)
+        element, rank = (self.program.template_argument(text) for text in cell.type.arguments[:2])
+        return Tensor(self, cell).accessor(self.type_named(element), self.evaluate(rank))
+
+    def template_frame(self, type: TypeName) -> Frame:
+        struct = self.program.struct(type.name)
+        if struct is None or not struct.template:
+            return self.frame
+        frame = Frame(type.stem, named=False)
+        meanings = [self._meaning(self.program.template_argument(text)) for text in type.arguments]
+        with self.within(frame):
+            self._bind_templates(Function(type.stem, struct.template, (), NOTHING), meanings, ())
+        return frame
+
+    def run_constructor(self, cell: Cell, constructors: Sequence[Function], call: Term) -> None:
+        fitting = [each for each in constructors if each.accepts(call)]
+        if len(fitting) != 1 or self.depth >= MAX_CALL_DEPTH:
+            return
+        members = {name: self.member(cell, name) for name in self.members(cell.type) or ()}
+        self._call_helper(fitting[0], call, {"this": cell, **members})
 
     def _call_unknown(self, term: Term) -> Value:
         for part in term.parts:
@@ -53,9 +98,10 @@ class Calls(Statements):
                 self.forget(value.cell)
         return UNKNOWN
 
-    def _call_helper(self, function: Function, term: Term) -> Value:
+    def _call_helper(self, function: Function, term: Term, members: dict[str, Cell] | None = None) -> Value:
         caller, steers = self.frame, NO_ROOTS
         arguments = self.enter(function, term, named=False)
+        self.frame.scopes.insert(0, members or {})
         self.depth += 1
         returned: Value = UNKNOWN
         try:
@@ -78,20 +124,12 @@ class Calls(Statements):
     def enter(self, function: Function, call: Term, *, named: bool) -> list[Value]:
         """Evaluates the call's arguments, and moves into a frame of the function with them."""
         frame = Frame(function.name, named)
-        explicit = [self.type_named(part) or self.evaluate(part) for part in call.template]
+        function, explicit = function.unpacked(call), [self._meaning(part) for part in call.template]
         pairs = list(zip(function.parameters, call.parts, strict=False))
         cells = [self._argument(parameter.type or AUTO, part) for parameter, part in pairs]
         values = [self.read(cell) for cell in cells]
         self.frame = frame
-        for parameter, meaning in zip(function.template, explicit, strict=False):
-            self.bind_template(parameter.name, meaning)
-        for parameter in function.template[len(explicit) :]:
-            if deduced := deduce(parameter.name, function.parameters, values):
-                frame.types[parameter.name] = deduced
-            elif parameter.default:
-                self.bind_template(
-                    parameter.name, self.type_named(parameter.default) or self.evaluate(parameter.default)
-                )
+        self._bind_templates(function, explicit, values)
         for (declared, part), cell, value in zip(pairs, cells, values, strict=True):
             type = declared.type or AUTO
             if type.is_reference and part.is_place:
@@ -102,11 +140,28 @@ class Calls(Statements):
             self.define(declared)
         return values
 
-    def bind_template(self, name: str, meaning: TypeName | Value) -> None:
-        if isinstance(meaning, TypeName):
-            self.frame.types[name] = meaning
-        else:
-            self.frame.scopes[-1][name] = Cell(None, value=meaning)
+    def _meaning(self, argument: Term) -> TypeName | Value:
+        """Of a template argument. A function stands for itself, as a type does."""
+        is_function = argument.kind == "name" and self.program.is_function(argument.text)
+        if is_function and not self.local(argument.text) and argument.text not in self.frame.types:
+            return self.resolve(argument.type or TypeName(argument.text))
+        return self.type_named(argument) or self.evaluate(argument)
+
+    def _bind_templates(
+        self, function: Function, explicit: Sequence[TypeName | Value], values: Sequence[Value]
+    ) -> None:
+        for index, parameter in enumerate(function.template):
+            meaning = explicit[index] if index < len(explicit) else deduce(parameter.name, function.parameters, values)
+            if index >= len(explicit) and isinstance(meaning, TypeName) and parameter.type:
+                meaning = self.evaluate(self.program.template_argument(meaning.name))
+            if meaning is None and parameter.default:
+                meaning = self._meaning(parameter.default)
+            if isinstance(meaning, TypeName):
+                self.frame.types[parameter.name] = meaning
+            elif meaning is not None:
+                self.frame.scopes[-1][parameter.name] = Cell(None, value=meaning)
+            elif parameter.type:
+                self.declare(parameter.name, parameter.type)
 
     def _argument(self, type: TypeName, part: Term) -> Cell:
         return Cell(None, value=self.cast(type, part)) if part.kind == "braces" else self.place(part)
@@ -118,6 +173,8 @@ def deduce(name: str, parameters: Sequence[Term], values: Sequence[Value]) -> Ty
         declared, actual = parameter.type or AUTO, _type_of(value)
         if declared.name == name and actual and actual.name != "auto" and actual.pointers >= declared.pointers:
             return TypeName(actual.name, actual.pointers - declared.pointers)
+        if actual and actual.stem == declared.stem and name in declared.arguments[: len(actual.arguments)]:
+            return TypeName(actual.arguments[declared.arguments.index(name)])
     return None
 
 

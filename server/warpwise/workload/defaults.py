@@ -27,6 +27,7 @@ _BY_WORD: Mapping[int, str] = {
     1234: "seed",
 }
 _HINTS = {word: value for value, words in _BY_WORD.items() for word in words.split()}
+_TILE_WORDS = frozenset({"tile", "bm", "bn", "bk", "warp", "dim", "width", "height", "cols", "rows"})
 _COUNT_WORDS = frozenset({"n", "num", "count", "size", "len", "length", "numel", "nnz", "total"})
 _BLOCK_WORDS = frozenset({"block", "thread", "threads", "nthreads", "blocksize", "tpb", "warps"})
 
@@ -65,6 +66,12 @@ class KernelFacts:
             pending += fresh
         return frozenset(names)
 
+    @property
+    def has_dynamic_shared_memory(self) -> bool:
+        return any(
+            "extern" in self._words[at - 2 : at + 2] for at, word in enumerate(self._words) if word == "__shared__"
+        )
+
     def axes(self, variable: str) -> str:
         """Those of `blockIdx` or `threadIdx` that are used."""
         used = {self._words[at + 2] for at, word in enumerate(self._words[:-2]) if word == variable}
@@ -102,8 +109,10 @@ class Roles:
         self.roots: dict[Root, None] = {}
         """In a steady order."""
         self.needed: dict[Root, None] = {}
+        self.allocations: list[Roots] = []
         for purpose, value in arrival.uses():
             roots = value.roots if isinstance(value, Number) else value.needs
+            self.allocations += [roots] if purpose == "allocation" else []
             self._feeds[purpose] = self._feeds.get(purpose, NO_ROOTS) | roots
             self._copies.setdefault(purpose, set()).add(value.copy_of)
             self.roots |= dict.fromkeys(sorted(value.sources if isinstance(value, Number) else roots, key=str))
@@ -135,7 +144,8 @@ class Roles:
 
 
 class Defaults:
-    def __init__(self, roles: Roles, facts: KernelFacts, assumed: Iterable[Root]) -> None:
+    def __init__(self, roles: Roles, facts: KernelFacts, assumed: Iterable[Root], template_value: int | None) -> None:
+        self._template_value = template_value
         self._roles, self._facts, self._assumed = roles, facts, list(assumed)
         self._block_axes = facts.axes("threadIdx")
         self.block_side = (256, 16, 8)[len(self._block_axes) - 1]
@@ -149,7 +159,8 @@ class Defaults:
         counts = [root for root in roots if self._is_block_count(root)]
         roots = [root for root in roots if root not in counts]
         inner = [root for root in roots if roles.parameters(root) & (facts.factors | facts.loop_bounds)]
-        dimensions = sum(root in inner or roles.feeds(root, "grid", "allocation") for root in roots)
+        dimensions = sum(root in inner or roles.feeds(root, "grid") for root in roots)
+        dimensions = max(dimensions, *(len(each.intersection(roots)) for each in (NO_ROOTS, *roles.allocations)))
         if counts or not any(roles.feeds(root, "grid") for root in roots):
             dimensions = max(dimensions, len(facts.axes("blockIdx")), len(inner) + bool(counts))
         if dimensions <= 1 and inner:
@@ -173,6 +184,8 @@ class Defaults:
                 values[root] = max(extent // block_side, 1) if used else 1
             elif self._roles.is_exactly(root, "block"):
                 values[root] = min(extent, block_side)
+            elif "numel" in words_of(root.name) and self.extent < 1 << 22:
+                values[root] = min(extent * extent, 1 << 24)
             elif is_pitch(root):
                 values[root] = extent * WIDEST_ELEMENT_BYTES
             else:
@@ -191,6 +204,12 @@ class Defaults:
             not self._roles.feeds(root, "integer", "allocation") or "blocks" in words_of(root.name)
         )
 
+    def _for_template(self, root: Root) -> int:
+        words = words_of(root.name)
+        if root.type is None and not words & (_BLOCK_WORDS | _TILE_WORDS | _COUNT_WORDS):
+            return self._template_value or 0  # Most likely an enumerator.
+        return self._template_value or (self.block_side if words & _BLOCK_WORDS else 32 if words & _TILE_WORDS else 4)
+
     def _by_meaning(self, root: Root) -> int | float | None:
         roles, words = self._roles, words_of(root.name)
         if root in roles.arrival.earlier:
@@ -199,6 +218,8 @@ class Defaults:
             return guessed_float(root.name)
         if root.type in ("bool", "int8", "uint8"):
             return 1
+        if roles.is_exactly(root, "template") and not roles.is_exactly(root, "block"):
+            return self._for_template(root)
         if roles.feeds(root, "block") or roles.is_exactly(root, "grid"):
             return None
         if roles.feeds(root, "grid") and root in roles.arrival.divisors & roles.arrival.margins:

@@ -1,20 +1,25 @@
 """Evaluating the host's C++ expressions."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
+from warpwise.domain.errors import InputError
 from warpwise.domain.launch import FLOAT_TYPES
 from warpwise.workload import formula
 from warpwise.workload.arithmetic import binary, common_type, convert, truth, unary
 from warpwise.workload.c_types import AUTO, TypeName
+from warpwise.workload.limits import MAX_THREADS_PER_BLOCK
+from warpwise.workload.queries import device_property
 from warpwise.workload.state import State
-from warpwise.workload.terms import Term
+from warpwise.workload.terms import Function, Term
 from warpwise.workload.values import (
+    LAUNCH,
     NO_ROOTS,
     STATED,
     UNKNOWN,
+    ZERO,
     Address,
     Cell,
-    Memory,
     Number,
     Pointer,
     Record,
@@ -32,6 +37,12 @@ class Expressions(State):
     @abstractmethod
     def call(self, term: Term) -> Value: ...
 
+    @abstractmethod
+    def method(self, term: Term, name: str | None = None) -> Value: ...
+
+    @abstractmethod
+    def run_constructor(self, cell: Cell, constructors: Sequence[Function], call: Term) -> None: ...
+
     def evaluate(self, term: Term) -> Value:
         if term.number is not None:
             return term.number
@@ -39,7 +50,7 @@ class Expressions(State):
         match term.kind:
             case "name" | "member" | "index" | "deref":
                 return self.read(self.place(term))
-            case "binary":
+            case "binary" | "dimensions":
                 return self.operate(term.text, self.evaluate(parts[0]), self.evaluate(parts[1]))
             case "call":
                 return self.call(term)
@@ -67,6 +78,8 @@ class Expressions(State):
                 return self.read(cell)
             case "stated":
                 return self.free(Root(term.text, STATED))
+            case "guess":
+                return self._guess(term)
             case "formula":
                 return self._formula(term)
         return UNKNOWN
@@ -76,7 +89,7 @@ class Expressions(State):
             case "name":
                 return self.variable(term.text)
             case "member":
-                return self.member(self._object(term.parts[0]), term.text)
+                return self._member(term)
             case "deref":
                 return self._target(self.evaluate(term.parts[0]))
             case "index":
@@ -93,12 +106,15 @@ class Expressions(State):
             for index, part in enumerate(initializer.parts):
                 self.initialize(self.member(cell, index), part)
         elif fields := self.members(cell.type):
-            if not self.program.has_constructor(cell.type.name):
+            struct = self.program.struct(cell.type.name)
+            if struct and struct.constructors:
+                self.run_constructor(cell, struct.constructors, initializer)
+            else:
                 self._construct(cell, list(fields.values()), initializer.parts)
         elif is_vector and initializer.parts:
             self.store(self.member(cell, "size"), self.evaluate(initializer.parts[0]))
-        elif cell.type.scalar or cell.type.pointers or cell.type.name == "auto":
-            self.store(cell, self.evaluate(initializer.parts[0]) if initializer.parts else Number(0, "int"))
+        elif cell.type.scalar or cell.type.pointers or cell.type.name == "auto" or cell.type.is_tensor:
+            self.initialize(cell, initializer.parts[0] if initializer.parts else Term("number", number=ZERO))
 
     def _construct(self, cell: Cell, fields: list[Term], parts: tuple[Term, ...]) -> None:
         if len(parts) == 1 and parts[0].kind not in ("braces", "designated"):
@@ -120,6 +136,8 @@ class Expressions(State):
         if operand.kind == "braces":
             temporary = Cell(None, type=type)
             self.initialize(temporary, operand)
+            if temporary.value is None and type.arguments:
+                return Record(temporary)  # A tag, whose type says all there is to it.
             return self.read(temporary)
         value = self.evaluate(operand)
         if isinstance(value, Number) and type.scalar:
@@ -135,6 +153,7 @@ class Expressions(State):
         if term.kind != "name" or self.local(term.text):
             return None
         is_type = term.text in self.frame.types or self.program.is_type(term.text)
+        is_type |= bool(term.type and term.type.arguments and not self.program.variable(term.text))
         return self.resolve(term.type or TypeName(term.text)) if is_type else None
 
     def size_of(self, type: TypeName | None) -> Number | Unknown:
@@ -206,7 +225,13 @@ class Expressions(State):
             return self.operate("+", base, self.evaluate(term.parts[1]))
         return Address(self.place(term))
 
-    def _object(self, term: Term) -> Cell:
+    def _member(self, term: Term) -> Cell:
+        cell = self.member(self.object(term.parts[0]), term.text)
+        if cell.value is None and cell.type is AUTO:
+            cell.value = device_property(self.device, term.text)  # Of a struct that was filled out of our sight.
+        return cell
+
+    def object(self, term: Term) -> Cell:
         """The struct on the left of `.` or `->`."""
         cell = self.place(term)
         value = self.read(cell) if cell.type.is_pointer else cell.value
@@ -237,20 +262,13 @@ class Expressions(State):
             return element
         return Cell(None)
 
-    def method(self, term: Term, name: str | None = None) -> Value:
-        """An accessor such as `x.size(0)` or `v.data()` gives the same value each time; `name` is its first holder."""
-        owner = self._object(term.parts[0])
-        arguments = [self.evaluate(part) for part in term.parts[1:]]
-        if not all(isinstance(argument, Number) for argument in arguments):
-            return UNKNOWN
-        key = term.text + "_".join(str(argument.value) for argument in arguments if isinstance(argument, Number))
-        cell = self.member(owner, key)
-        if cell.value is None and term.text in ("data", "data_ptr", "get"):
-            pointee = self.type_named(term.template[0]) if term.template else None
-            cell.value = Pointer(Memory(owner.name), pointee or AUTO)
-        elif cell.value is None and name:
-            cell.name = name
-        return self.read(cell)
+    def _guess(self, term: Term) -> Value:
+        """A name of the launch, with the value that the kernel's code suggests, if it suggests one."""
+        root = Root(term.text, LAUNCH, "unsigned")
+        suggested = self.evaluate(term.parts[0]) if term.parts else None
+        if isinstance(suggested, Number) and 0 < suggested.value <= MAX_THREADS_PER_BLOCK:
+            self.earlier[root] = suggested.value
+        return self.free(root)
 
     def _formula(self, term: Term) -> Value:
         """A spec's or a comment's expression. Its parts are the meanings of its names."""
@@ -260,7 +278,10 @@ class Expressions(State):
             return unknown_from(*values.values())
         if term.text in numbers:
             return numbers[term.text]
-        result = formula.evaluate(term.text, {name: number.value for name, number in numbers.items()}, whole=True)
+        try:
+            result = formula.evaluate(term.text, {name: number.value for name, number in numbers.items()}, whole=True)
+        except InputError as error:
+            return Unknown(problem=f"an expression with no value: {error.message}")
         roots = NO_ROOTS.union(*(number.roots for number in numbers.values()))
         return Number(result, "double" if isinstance(result, float) else "int64", roots)
 

@@ -54,6 +54,18 @@ def evaluate(formula: Formula, size: Size, *, whole: bool = False) -> int | floa
         raise InputError(f"`{formula}` has no value: {error}") from None
 
 
+def with_values(formula: Formula, values: Mapping[str, int]) -> str:
+    """With these names replaced, and what that leaves of plain numbers worked out as in a launch."""
+
+    def folded(node: ast.expr) -> ast.expr:
+        text = ast.unparse(node)
+        if set(names_in(text)) <= values.keys():
+            return ast.Constant(evaluate(text, values, whole=True))
+        return ast.BinOp(folded(node.left), node.op, folded(node.right)) if isinstance(node, ast.BinOp) else node
+
+    return ast.unparse(folded(_parse(str(formula))[0])).replace(" ", "")
+
+
 @lru_cache(maxsize=1024)
 def _parse(text: str) -> tuple[ast.expr, tuple[str, ...]]:
     if len(text) > MAX_LENGTH:

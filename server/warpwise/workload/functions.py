@@ -1,5 +1,6 @@
 """From tree-sitter's declarations, statements and functions to terms."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from tree_sitter import Node
@@ -25,16 +26,33 @@ class FunctionLowering(Lowering):
     def function(self, node: Node) -> Function:
         declarator = next(descendants(node.child_by_field_name("declarator") or node, "function_declarator"), None)
         listed = declarator.child_by_field_name("parameters") if declarator else None
-        parameters = [each for each in code_children(listed) if node_text(each) != "void"] if listed else []
-        template = node.parent.child_by_field_name("parameters") if node.parent else None
+        parameters = (
+            [each for each in code_children(listed) if node_text(each) not in ("void", "...")] if listed else []
+        )
         outermost = node.child_by_field_name("declarator")
         self._result = replace(self._base_type(node), pointers=int(outermost != declarator), is_reference=False)
         return Function(
             name=name_of(node),
-            template=tuple(self._template_parameter(each) for each in code_children(template)) if template else (),
+            template=self.template_of(node),
             parameters=tuple(self._parameter(each, index) for index, each in enumerate(parameters)),
-            body=self.statement(node.child_by_field_name("body")),
+            body=self._body(node),
         )
+
+    def template_of(self, node: Node) -> tuple[TemplateParameter, ...]:
+        listed = node.parent.child_by_field_name("parameters") if node.parent else None
+        return tuple(map(self._template_parameter, code_children(listed))) if listed else ()
+
+    def _body(self, node: Node) -> Term:
+        """A constructor's starts with its member initialisers."""
+        body = node.child_by_field_name("body")
+        listed = next((child for child in node.children if child.type == "field_initializer_list"), None)
+        if body is None or listed is None:
+            return self.statement(body) if body else OPAQUE
+        settings = []
+        for name, *_, value in (parts for each in code_children(listed) if len(parts := code_children(each)) > 1):
+            member = Term("member", node_text(name), (Term("name", "this"),))
+            settings.append(Term("assign", parts=(member, self._initializer(value))))
+        return Term("sequence", parts=(*settings, self.statement(body)), span=range(body.start_byte, body.end_byte))
 
     def _parameter(self, node: Node, index: int) -> Term:
         term = self._declarator(self._base_type(node), node.child_by_field_name("declarator"))
@@ -43,15 +61,17 @@ class FunctionLowering(Lowering):
             type = replace(type, is_array=False, pointers=type.pointers + 1)
         default = node.child_by_field_name("default_value")
         name = term.text or f"argument{index + 1}"
-        return Term("declare", name, (self.expression(default),) if default else (), type)
+        return Term(
+            "declare", name, (self.expression(default),) if default else (), type, is_pack="variadic" in node.type
+        )
 
     def _template_parameter(self, node: Node) -> TemplateParameter:
         default = node.child_by_field_name("default_type") or node.child_by_field_name("default_value")
         value = self.template_argument(node_text(default)) if default else None
         if "type_parameter" not in node.type:
-            return TemplateParameter(name_of(node), self._base_type(node), value)
+            return TemplateParameter(name_of(node), self._parameter(node, 0).type, value, "variadic" in node.type)
         name = next((child for child in code_children(node) if child != default), None)
-        return TemplateParameter(node_text(name) if name else "", None, value)
+        return TemplateParameter(node_text(name) if name else "", None, value, "variadic" in node.type)
 
     def _base_type(self, node: Node) -> TypeName:
         written = node.child_by_field_name("type")
@@ -87,7 +107,7 @@ class FunctionLowering(Lowering):
                 type = replace(type, is_reference=True)
             elif node.type.endswith("array_declarator"):
                 size = self.expression(node.child_by_field_name("size"))
-                length = Term("binary", "*", (length, size)) if length else size
+                length = Term("dimensions", "*", (length, size)) if length else size
                 type = replace(type, is_array=True)
             node = node.child_by_field_name("declarator") or next(reversed(code_children(node)), None)
         return Term("declare", node_text(name) if name else "", initializer, type, template=(length,) if length else ())
@@ -137,7 +157,8 @@ class FunctionLowering(Lowering):
             case "expression_statement":
                 return self._with_lambdas(node, self.expression(next(iter(code_children(node)), None)))
             case "return_statement":
-                return Term("return", parts=tuple(map(self.expression, code_children(node))), type=self._result)
+                returned = tuple(map(self.expression, code_children(node)))
+                return self._with_lambdas(node, Term("return", parts=returned, type=self._result))
             case "if_statement" | "switch_statement":
                 return self._selection(node)
             case "for_statement" | "while_statement" | "do_statement" | "for_range_loop":
@@ -148,10 +169,11 @@ class FunctionLowering(Lowering):
         return tuple(self.statement(child) for child in code_children(node))
 
     def _with_lambdas(self, node: Node, term: Term) -> Term:
-        if b"<<<" not in (node.text or b""):
+        if b"[" not in (node.text or b""):
             return term
-        bodies = [self.statement(each.child_by_field_name("body")) for each in descendants(node, "lambda_expression")]
-        return Term("sequence", parts=(*(Term("lambda", parts=(each,), span=each.span) for each in bodies), term))
+        bodies = [self.statement(each.child_by_field_name("body")) for each in _outermost_lambdas(node)]
+        lambdas = [Term("lambda", parts=(each,), span=each.span) for each in bodies]
+        return Term("sequence", parts=(*lambdas, term)) if lambdas else term
 
     def _condition(self, node: Node | None) -> Term:
         if node is None:
@@ -190,6 +212,14 @@ class FunctionLowering(Lowering):
         start = self.statement(written) if written and written.type == "declaration" else self.expression(written)
         parts = (start, self._condition(field("condition")), self.expression(field("update")))
         return Term("loop", node.type.removesuffix("_statement"), (*parts, self.statement(field("body"))))
+
+
+def _outermost_lambdas(node: Node) -> Iterator[Node]:
+    end = 0
+    for each in descendants(node, "lambda_expression"):
+        if each.start_byte >= end:
+            end = each.end_byte
+            yield each
 
 
 def name_of(node: Node | None) -> str:

@@ -4,21 +4,22 @@ import math
 from collections.abc import Callable, Mapping
 from functools import reduce
 
-from warpwise.domain.device import Device
 from warpwise.workload.arithmetic import binary, convert, narrow
 from warpwise.workload.c_types import AUTO, VECTORS, TypeName
 from warpwise.workload.expressions import Expressions
-from warpwise.workload.limits import MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK, shared_bytes_limit
+from warpwise.workload.limits import MAX_BLOCK, MAX_GRID
+from warpwise.workload.queries import device_attribute, properties, queried
+from warpwise.workload.tensors import call_factory
 from warpwise.workload.terms import ALLOCATORS, Term
 from warpwise.workload.values import (
     NO_ROOTS,
     UNKNOWN,
     ZERO,
     Address,
+    Cell,
     Memory,
     Number,
     Pointer,
-    Root,
     Unknown,
     Value,
     unknown_from,
@@ -33,36 +34,7 @@ _MATH: Mapping[str, Callable[..., float]] = {
     "round": lambda x: math.copysign(math.floor(abs(x) + 0.5), x),
 }  # fmt: skip
 _EXTREMES = {"min": "min", "fmin": "min", "fminf": "min", "max": "max", "fmax": "max", "fmaxf": "max"}
-_UNCHANGED = ("raw_pointer_cast", "move", "__float2half", "__float2half_rn", "__float2bfloat16")
-
-
-def _properties(device: Device) -> dict[str, int]:
-    return {
-        "multiProcessorCount": device.sm_count,
-        "maxThreadsPerBlock": MAX_THREADS_PER_BLOCK,
-        "maxThreadsPerMultiProcessor": device.max_threads_per_sm,
-        "maxBlocksPerMultiProcessor": device.max_blocks_per_sm,
-        "warpSize": 32,
-        "major": device.compute_capability[0],
-        "minor": device.compute_capability[1],
-        "sharedMemPerBlock": 48 * 1024,
-        "sharedMemPerBlockOptin": shared_bytes_limit(device),
-        "sharedMemPerMultiprocessor": device.shared_bytes_per_sm,
-        "l2CacheSize": device.l2_bytes,
-    }
-
-
-def _queried(name: str, value: int) -> Number:
-    """It has a root of its own, so that the variable which takes it does not become a size."""
-    return Number(value, "int", copy_of=Root(name, "<device>", "int", value))
-
-
-def _attribute(device: Device, name: str) -> Value:
-    """`cudaDevAttrWarpSize` is the property `warpSize`, and so on."""
-    wanted = name.removeprefix("cudaDevAttr").removeprefix("ComputeCapability").lower()
-    wanted = wanted.replace("maxsharedmemory", "sharedmem")
-    values = {key.lower(): value for key, value in _properties(device).items()}
-    return _queried(wanted, values[wanted]) if wanted in values else UNKNOWN
+_UNCHANGED = ("raw_pointer_cast", "move", "forward", "__float2half", "__float2half_rn", "__float2bfloat16")
 
 
 def call_library(host: Expressions, term: Term) -> Value | None:
@@ -90,7 +62,11 @@ def call_library(host: Expressions, term: Term) -> Value | None:
     if len(term.parts) >= 2 and (name in ALLOCATORS or name.startswith(("cudaGetDeviceProp", "cudaDeviceGetAttr"))):
         _runtime(host, term)
         return ZERO
-    return None
+    if name.startswith("cudaMemcpyToSymbol") and len(term.parts) >= 2 and term.parts[0].kind == "name":
+        if isinstance(copied := host.evaluate(term.parts[1]), Address):
+            host.symbols[term.parts[0].text] = Cell(None, type=copied.cell.type, value=host.read(copied.cell))
+        return ZERO
+    return call_factory(host, term)
 
 
 def _math(name: str, values: list[Value]) -> Value:
@@ -114,14 +90,14 @@ def _runtime(host: Expressions, term: Term) -> None:
         return
     cell = result.cell
     if term.text.startswith("cudaGetDeviceProp"):
-        for key, value in _properties(host.device).items():
-            host.write(host.member(cell, key), _queried(key, value))
+        for key, value in properties(host.device).items():
+            host.write(host.member(cell, key), queried(key, value))
         for key, limits in (("maxGridSize", MAX_GRID), ("maxThreadsDim", MAX_BLOCK)):
             for axis, limit in enumerate(limits):
-                host.write(host.member(host.member(cell, key), axis), _queried(key, limit))
+                host.write(host.member(host.member(cell, key), axis), queried(key, limit))
         return
     if term.text not in ALLOCATORS:
-        host.store(cell, _attribute(host.device, term.parts[1].text))
+        host.store(cell, device_attribute(host.device, term.parts[1].text))
         return
     size = rest[0]
     if term.text == "cudaMallocPitch" and len(rest) == 3 and isinstance(rest[0], Address):

@@ -60,7 +60,8 @@ class Lowering:
         term = self.parse(text)
         if term is None or term.kind == "opaque":
             return Term("type", type=self.type_from(text))
-        return Term("name", term.text, type=self.type_from(text)) if term.kind == "name" else term
+        term = term.parts[0] if term.kind == "address" else term
+        return Term("name", term.text, type=self.type_from(text.lstrip("& "))) if term.kind == "name" else term
 
     def type_from(self, text: str) -> TypeName:
         tokens = tokenize(self._expand(text))
@@ -109,6 +110,8 @@ class Lowering:
                 return Term("conditional", parts=fields("condition", "consequence", "alternative"))
             case "comma_expression":
                 return Term("comma", parts=fields("left", "right"))
+            case "template_function":
+                return Term("name", _name_of(node), type=self.type_from(node_text(node)))
             case "cast_expression" | "compound_literal_expression":
                 return Term("cast", parts=fields("value"), type=self._type_field(node))
             case "sizeof_expression" if node.child_by_field_name("type"):
@@ -153,7 +156,7 @@ class Lowering:
         if is_method:
             owner = self._lower(callee.child_by_field_name("argument"), False)
             return Term("method", text, (owner, *arguments), template=template)
-        return Term("call", text, arguments, template=template)
+        return Term("call", text, arguments, self.type_from(node_text(callee)) if written else None, template=template)
 
 
 def _name_of(node: Node | None) -> str:

@@ -2,30 +2,30 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from math import prod
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from warpwise.domain.device import Device
-from warpwise.domain.launch import Dim3, Size
+from warpwise.domain.launch import Size
 from warpwise.workload.arrival import Arrival
 from warpwise.workload.c_types import TypeName
 from warpwise.workload.defaults import Defaults, KernelFacts, Roles, is_pitch
+from warpwise.workload.fitting import Fitting
 from warpwise.workload.formula import Formula, evaluate, names_in
-from warpwise.workload.limits import limit_broken
 from warpwise.workload.spec import Spec
 from warpwise.workload.state import Bindings, can_be_size
-from warpwise.workload.values import ARGUMENT, STATED, Number, Root, Value
+from warpwise.workload.values import ARGUMENT, STATED, Number, Root, Roots
 
 Origin: TypeAlias = Literal["--set", "spec", "comment", "constant", "assumed"]
 
 MAX_ROUNDS = 16
-MAX_ASSUMED_THREADS = 1 << 25
-MAX_ASSUMED_BYTES = 1 << 28
 
 
-def extents(values: tuple[Value, ...]) -> Dim3 | None:
-    x, y, z = (int(value.value) if isinstance(value, Number) else None for value in values)
-    return None if x is None or y is None or z is None else (x, y, z)
+class TemplateGuess(NamedTuple):
+    """For the template arguments that nothing gives."""
+
+    type: TypeName
+    value: int | None
+    """None to go by each parameter's name."""
 
 
 @dataclass
@@ -40,6 +40,7 @@ class Naming:
     """The spec's arguments are the host function's, so the spec has all the sizes."""
     told: Mapping[str, tuple[int | float, Origin]]
     types: Mapping[str, TypeName]
+    guess: TemplateGuess
 
     names: dict[str, Root] = field(default_factory=dict)
     hosts: dict[str, Root] = field(default_factory=dict)
@@ -53,6 +54,8 @@ class Naming:
     twins: dict[Root, Root] = field(default_factory=dict)
     """The variables that must equal a size, and so follow it."""
     fixed: frozenset[Root] = frozenset()
+    is_out_of_reach: bool = False
+    """The assumed values, and nothing else, are to blame that there is no launch or that the device refuses it."""
 
     def settle(self) -> Arrival:
         for name in self.spec.size_names:
@@ -63,7 +66,7 @@ class Naming:
             defaults = self._learn(arrival)
             if before == (self.values, self.fixed, self.links, self.twins):
                 break
-        return self._fit(arrival, defaults) if self.assumed() else arrival
+        return self._fit(defaults) if self.assumed() else arrival
 
     def arrive(self, size: Size) -> Arrival:
         values = self.values | {root: size[name] for name, root in self.known.items() if name in size}
@@ -72,7 +75,7 @@ class Naming:
             values |= {root: evaluate(formula, stated) for root, formula in self.links.items()}
         for follower, leader in self.twins.items():
             values[follower] = values.get(leader, leader.constant or 0)
-        return self.run(Bindings(values, self.fixed, self.types))
+        return self.run(Bindings(values, self.fixed, self.types, self.guess.type))
 
     @property
     def known(self) -> dict[str, Root]:
@@ -80,7 +83,10 @@ class Naming:
 
     def is_diverted(self, arrival: Arrival) -> bool:
         """A condition on the sizes, or on what the user has set, keeps the host from the launch."""
-        return any(self._decides(root) for roots in arrival.obstacles for root in roots)
+        return bool(self._diversions(arrival))
+
+    def _diversions(self, arrival: Arrival) -> list[Roots]:
+        return [roots for roots in arrival.obstacles if any(map(self._decides, roots))]
 
     def _decides(self, root: Root) -> bool:
         is_told = self.origins.get(root) in ("--set", "spec", "comment")
@@ -101,7 +107,7 @@ class Naming:
             told = self.known.get(name)
             if told and (told.home != ARGUMENT or origin == "--set"):
                 self.values[told], self.origins[told] = value, origin
-        defaults = Defaults(roles, self.facts, self.assumed())
+        defaults = Defaults(roles, self.facts, self.assumed(), self.guess.value)
         self.values |= defaults.values(defaults.extent, defaults.block_side)
         self._choose_sizes(roles)
         if not roles.needed:
@@ -192,32 +198,17 @@ class Naming:
             return roles.feeds(root, "allocation")
         return roles.feeds(root, "integer") or (roles.feeds(root, "grid") and roles.feeds(root, "allocation"))
 
-    def _fit(self, arrival: Arrival, defaults: Defaults) -> Arrival:
-        """Shrinks the assumed values until the host reaches the launch with a shape that a GPU takes."""
-        first = dict(self.values)
-        for block_side in (defaults.block_side, 4):
-            for shift in range(defaults.extent.bit_length() - 1):
-                self.values = first | defaults.values(defaults.extent >> shift, block_side)
-                if shift and self.values == first:
-                    break
-                attempt = self.arrive({})
-                if self._is_sensible(attempt):
-                    return attempt
-        self.values = first
-        return arrival
+    def _fit(self, defaults: Defaults) -> Arrival:
+        first = self.values
 
-    def _is_sensible(self, arrival: Arrival) -> bool:
-        grid, block, shared = extents(arrival.grid), extents(arrival.block), arrival.shared_bytes
-        if grid is None or block is None or not isinstance(shared, Number) or self.is_diverted(arrival):
-            return False
-        for purpose, value in arrival.uses():
-            if not isinstance(value, Number):
-                if value.problem:
-                    return False
-            elif purpose == "allocation" and not 0 < value.value <= MAX_ASSUMED_BYTES:
-                return False
-        fits = limit_broken(grid, block, int(shared.value), self.device) is None
-        return fits and prod(grid) * prod(block) <= MAX_ASSUMED_THREADS
+        def arrive(assumed: Mapping[Root, int | float]) -> Arrival:
+            self.values = {**first, **assumed}
+            return self.arrive({})
+
+        best = Fitting(arrive, self._diversions, self.device, defaults).best()
+        self.values = {**first, **best.values}
+        self.is_out_of_reach = bool(best.failures) and all(roots & best.values.keys() for roots in best.failures)
+        return best.arrival
 
 
 def _variants(name: str) -> Iterator[str]:

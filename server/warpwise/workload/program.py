@@ -1,7 +1,8 @@
 """What a file and its headers declare at file scope, lowered when it is first asked for."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from tree_sitter import Node
@@ -9,9 +10,9 @@ from tree_sitter import Node
 from warpwise.source.file import SourceFile
 from warpwise.source.syntax import code_children, descendants, enclosing, node_text
 from warpwise.source.tokens import tokenize
-from warpwise.workload.c_types import SCALARS, VECTORS, TypeName
+from warpwise.workload.c_types import HANDLE, HANDLES, SCALARS, VECTORS, TypeName
 from warpwise.workload.functions import FunctionLowering, name_of
-from warpwise.workload.terms import Function, Term
+from warpwise.workload.terms import Function, StructType, Term
 from warpwise.workload.values import Number
 
 _CONTAINERS = ("namespace_definition", "declaration_list", "linkage_specification", "template_declaration", "ERROR")
@@ -23,12 +24,14 @@ class Program:
         self.source = source
         self._functions: dict[tuple[str, int], Function] = {}
         self._indexes: dict[str, dict[str, list[Node]]] = {}
+        self._reading: set[str] = set()
         # Kept for each program, since the interpreter asks on every run.
         self.variable = lru_cache(maxsize=None)(self._variable)
         self.alias = lru_cache(maxsize=None)(self._alias)
-        self.fields = lru_cache(maxsize=None)(self._fields)
+        self.struct = lru_cache(maxsize=None)(self._struct)
         self.helper = lru_cache(maxsize=None)(self._helper)
-        self.has_constructor = lru_cache(maxsize=None)(self._has_constructor)
+        self.is_function = lru_cache(maxsize=None)(self._is_function)
+        self.template_argument = lru_cache(maxsize=None)(self._template_argument)
         self.is_type = lru_cache(maxsize=None)(self._is_type)
 
     def function(self, source: SourceFile, node: Node) -> Function:
@@ -60,7 +63,9 @@ class Program:
         return self._indexes[source.path].get(name, [])
 
     def _named(self, name: str, *types: str) -> Iterator[tuple[SourceFile, Node]]:
-        name = name.rpartition("::")[2]
+        name = (
+            name.partition("<")[0].rpartition("::")[2].strip() if not name.rpartition(">")[2].startswith("::") else ""
+        )
         for source in (self.source, *self.source.headers):
             yield from ((source, node) for node in self._declared(source, name) if node.type in types)
 
@@ -82,7 +87,9 @@ class Program:
         return max(found, key=lambda term: len(term.parts), default=None)
 
     def _alias(self, name: str) -> TypeName | None:
-        if name in SCALARS or name == "auto" or self.fields(name):
+        if name in HANDLES:
+            return TypeName(HANDLE, 1)
+        if name in SCALARS or name == "auto" or self.struct(name):
             return None
         for source, node in self._named(name, "type_definition", "alias_declaration"):
             for term in FunctionLowering(source, node.start_byte).statement(node).walk():
@@ -90,35 +97,70 @@ class Program:
                     return term.type
         return None
 
-    def _fields(self, name: str) -> Mapping[str, Term] | None:
-        """The data members of a vector or a plain struct."""
+    def _struct(self, name: str) -> StructType | None:
+        """A vector, or a struct with at most one base and no virtual functions."""
         if name in VECTORS:
             stem, lanes = VECTORS[name]
             default = (Term("number", number=Number(1, "int")),) if name == "dim3" else ()
-            return {axis: Term("declare", axis, default, TypeName(stem)) for axis in "xyzw"[:lanes]}
-        if name in SCALARS or name == "auto":
+            return StructType({axis: Term("declare", axis, default, TypeName(stem)) for axis in "xyzw"[:lanes]})
+        if (type := TypeName(name)).is_accessor:
+            return self._accessor(type)
+        if name in SCALARS or name == "auto" or name in self._reading:
             return None
-        for source, node in self._named(name, *_STRUCTS):
-            members = code_children(node.child_by_field_name("body") or node)
-            if any(child.type == "base_class_clause" for child in node.children):
-                return None
-            lowering = FunctionLowering(source, node.start_byte)
-            data = [member for member in members if _is_data_member(member)]
-            return {term.text: term for member in data for term in lowering.declarations(member)}
-        return None
+        self._reading.add(name)
+        try:
+            return next((self._read_struct(source, node) for source, node in self._named(name, *_STRUCTS)), None)
+        finally:
+            self._reading.remove(name)
 
-    def _has_constructor(self, name: str) -> bool:
-        name = name.rpartition("::")[2]
-        structs = [] if name in VECTORS else [node for _, node in self._named(name, *_STRUCTS)]
-        return any(name_of(each) == name for node in structs for each in descendants(node, "function_declarator"))
+    def _read_struct(self, source: SourceFile, node: Node) -> StructType | None:
+        lowering = FunctionLowering(source, node.start_byte)
+        members = code_children(node.child_by_field_name("body") or node)
+        clause = next((child for child in node.children if child.type == "base_class_clause"), None)
+        names = [node_text(each) for each in code_children(clause) if each.type != "access_specifier"] if clause else []
+        bases = [self.struct(name) for name in names]
+        if (
+            len(bases) > 1
+            or None in bases
+            or any(child.type == "virtual" for each in members for child in each.children)
+        ):
+            return None
+        fields = {name: term for base in bases if base for name, term in base.fields.items()}
+        fields |= {term.text: term for each in members if _is_data_member(each) for term in lowering.declarations(each)}
+        own = name_of(node.child_by_field_name("name"))
+        constructors = [each for each in members if name_of(each) == own and _is_constructor(each)]
+        return StructType(fields, lowering.template_of(node), tuple(map(lowering.function, constructors)))
+
+    def _accessor(self, type: TypeName) -> StructType:
+        """As PyTorch lays one out."""
+        lowering = FunctionLowering(self.source, len(self.source.data))
+        element, rank, *rest = type.arguments
+        written = "int" if type.stem.endswith("32") else rest[1] if len(rest) > 1 else "int64_t"
+        index, length = replace(lowering.type_from(written), is_array=True), lowering.template_argument(rank)
+        fields = {"data_": Term("declare", "data_", type=replace(lowering.type_from(element), pointers=1))}
+        fields |= {name: Term("declare", name, type=index, template=(length,)) for name in ("sizes_", "strides_")}
+        return StructType(fields)
+
+    def _template_argument(self, text: str) -> Term:
+        return FunctionLowering(self.source, len(self.source.data)).template_argument(text)
+
+    def _is_function(self, name: str) -> bool:
+        return next(self._named(name, "function_definition"), None) is not None
 
     def _is_type(self, name: str) -> bool:
-        return name in SCALARS or self.fields(name) is not None or self.alias(name) is not None
+        return name in SCALARS or self.struct(name) is not None or self.alias(name) is not None
 
 
 def _is_data_member(node: Node) -> bool:
     is_method = next(descendants(node, "function_declarator"), None) is not None
     return node.type == "field_declaration" and not is_method and not _is_static(node)
+
+
+def _is_constructor(node: Node) -> bool:
+    declarator = node.child_by_field_name("declarator")
+    if declarator is None or declarator.type != "function_declarator" or node_text(declarator).startswith("~"):
+        return False
+    return not any(child.type in ("default_method_clause", "delete_method_clause") for child in node.children)
 
 
 def _is_static(node: Node) -> bool:
@@ -152,6 +194,6 @@ def _index(root: Node) -> dict[str, list[Node]]:
     return index
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def program_of(source: SourceFile) -> Program:
     return Program(source)

@@ -6,17 +6,19 @@ from functools import cached_property
 
 from warpwise.domain.device import Device
 from warpwise.domain.errors import InputError
-from warpwise.domain.launch import FLOAT_TYPES, Size
+from warpwise.domain.launch import Size
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel
 from warpwise.workload.comment import Comment
 from warpwise.workload.defaults import KernelFacts
 from warpwise.workload.formula import evaluate, names_in
-from warpwise.workload.lowering import Lowering
+from warpwise.workload.indices import IndexUses
 from warpwise.workload.naming import Origin
 from warpwise.workload.program import program_of
-from warpwise.workload.routes import Route, bind_spec, stated_route
+from warpwise.workload.routes import Route, bind_spec
 from warpwise.workload.spec import Spec, SpecArgument
+from warpwise.workload.stated import StatedLaunch
+from warpwise.workload.terms import Function
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,14 @@ class Request:
     @cached_property
     def variables(self) -> set[str]:
         return {name.rpartition("::")[2] for name in self.source.device_code(self.kernel).variables}
+
+    @property
+    def function(self) -> Function:
+        return program_of(self.source).function(self.home, self.kernel.node)
+
+    @cached_property
+    def index_uses(self) -> IndexUses:
+        return IndexUses(self.function)
 
     @property
     def host_arguments(self) -> list[SpecArgument]:
@@ -55,26 +65,14 @@ class Request:
         return told
 
     def route_without_site(self) -> Route:
-        spec, kernel, stated = self.spec, self.kernel, self.comment.shape
+        spec, stated = self.spec, self.comment.shape
         shape = replace(
             spec,
             grid=spec.grid or stated.get("grid", ()),
             block=spec.block or stated.get("block", ()),
             shared_bytes=stated.get("shared_bytes", (None,))[0] if spec.shared_bytes is None else spec.shared_bytes,
         )
-        function = program_of(self.source).function(self.home, kernel.node)
-        if shape.grid and shape.block:
-            route = stated_route(Lowering(self.home, kernel.span[0]), kernel, function, shape)
-            return bind_spec(route, self.host_arguments)
-        missing = " and ".join(key for key in ("grid", "block") if not getattr(shape, key))
-        scalars = {each.text: each.type.scalar for each in function.parameters if each.type and each.type.scalar}
-        name = next((name for name, type in scalars.items() if type not in FLOAT_TYPES), "n")
-        raise InputError(
-            f"no launch of {kernel.name} is in this file; give its {missing} above it, as in "
-            f"`// warpwise: {name}=1048576 grid=({name}+255)/256 block=256`",
-            kernel.path,
-            kernel.line,
-        )
+        return bind_spec(StatedLaunch(self.home, self.facts, self.function, shape).route(), self.host_arguments)
 
     def check_comment(self, names: Collection[str], type_names: Collection[str]) -> None:
         comment = self.comment

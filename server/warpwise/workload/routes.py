@@ -1,23 +1,23 @@
-"""The chains of calls within a file that lead to a launch."""
+"""The chains of calls that lead to a launch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from tree_sitter import Node
 
 from warpwise.domain.errors import InputError
+from warpwise.domain.launch import FLOAT_TYPES
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel, LaunchSite, read_launches
 from warpwise.source.syntax import descendants, enclosing, node_text
 from warpwise.workload.c_types import AUTO
-from warpwise.workload.formula import Formula, names_in
+from warpwise.workload.formula import Formula
 from warpwise.workload.functions import name_of
 from warpwise.workload.lowering import Lowering
-from warpwise.workload.program import Program
-from warpwise.workload.spec import Spec, SpecArgument
-from warpwise.workload.terms import NOTHING, OPAQUE, Function, Term
-from warpwise.workload.values import ZERO
+from warpwise.workload.program import Program, program_of
+from warpwise.workload.spec import SpecArgument
+from warpwise.workload.terms import OPAQUE, Function, Term
 
 MAX_CALLERS = 4
 MAX_ROUTES = 8
@@ -42,6 +42,10 @@ class Route:
     """The explicit instantiation of the outermost function, if there is one."""
     given: tuple[tuple[str, SpecArgument], ...] = ()
     """The spec's arguments, by the parameters of the outermost function that they bind to."""
+    program: Program | None = None
+    """That of the outermost function, where it is in another file."""
+    guessed_grid: Mapping[str, Formula] | None = None
+    """None unless part of the shape is our guess. Then, by axis, the formulas that the kernel's code suggests."""
 
 
 def routes_to(program: Program, site: LaunchSite, arguments: Sequence[SpecArgument]) -> list[Route]:
@@ -70,21 +74,34 @@ def launches_through_pointers(source: SourceFile, kernel: Kernel) -> Iterator[La
 
 
 def _extended(program: Program, route: Route) -> Iterator[Route]:
+    callers = _with_callers(program, route) if len(route.legs) <= MAX_CALLERS else iter(())
+    if (first := next(callers, None)) is None and _lacks_sizes(route):
+        others = (program_of(other) for other in program.source.callers_of(route.legs[0].function.name))
+        callers = (each for other in others for each in _with_callers(other, replace(route, program=other)))
+        first = next(callers, None)
+    yield first or route
+    yield from callers
+
+
+def _lacks_sizes(route: Route) -> bool:
+    """Reading another file takes long, so it is done only for a function that is passed integers or types."""
     function = route.legs[0].function
-    found = False
-    for node in program.calls_to(function.name) if len(route.legs) <= MAX_CALLERS else ():
+    types = (each.type or AUTO for each in function.parameters)
+    takes_integers = any(type.scalar not in (None, "bool", *FLOAT_TYPES) or type.name == "dim3" for type in types)
+    return len(route.legs) <= MAX_CALLERS and (takes_integers or bool(function.template))
+
+
+def _with_callers(program: Program, route: Route) -> Iterator[Route]:
+    function = route.legs[0].function
+    for node in program.calls_to(function.name):
         lowering = Lowering(program.source, node.start_byte)
         definition = enclosing(node, "function_definition")
         if definition is None:
-            found = True
             yield replace(route, instance=_instance(lowering, node))
             continue
         caller, call = program.function(program.source, definition), lowering.expression(node)
         if call.kind == "call" and function.accepts(call) and all(leg.function is not caller for leg in route.legs):
-            found = True
             yield from _extended(program, replace(route, legs=(Leg(caller, node.start_byte, call), *route.legs)))
-    if not found:
-        yield route
 
 
 def _instance(lowering: Lowering, node: Node) -> Term:
@@ -104,26 +121,5 @@ def bind_spec(route: Route, arguments: Sequence[SpecArgument]) -> Route:
             continue
         instance = route.legs[index - 1].call if index else route.instance
         given = tuple(zip(names, arguments, strict=True))
-        return Route(route.legs[index:], route.shape, replace(instance, parts=()), given)
+        return replace(route, legs=route.legs[index:], instance=replace(instance, parts=()), given=given)
     return route
-
-
-def stated_route(lowering: Lowering, kernel: Kernel, function: Function, shape: Spec) -> Route:
-    """For a kernel that is launched elsewhere: a made-up host function that hands on the kernel's own parameters."""
-    spec_names = shape.size_names
-
-    def term(formula: Formula) -> Term:
-        text = str(formula)
-        names = names_in(text)
-        meanings = (Term("stated", name) if name in spec_names else lowering.parse(name) or OPAQUE for name in names)
-        return Term("formula", text, tuple(meanings))
-
-    call = Term(
-        "call",
-        parts=tuple(Term("name", each.text) for each in function.parameters),
-        template=tuple(Term("name", each.name) for each in function.template if each.name),
-    )
-    grid, block = (Term("braces", parts=tuple(map(term, formulas))) for formulas in (shape.grid, shape.block))
-    shared = Term("number", number=ZERO) if shape.shared_bytes is None else term(shape.shared_bytes)
-    host = replace(function, name=kernel.name, body=NOTHING)
-    return Route((Leg(host, -1, call),), (grid, block, shared))

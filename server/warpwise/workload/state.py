@@ -1,11 +1,13 @@
 """The host interpreter's variables and types, and the points at which a value becomes a name of the launch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from warpwise.domain.device import Device
 from warpwise.domain.launch import FLOAT_TYPES, TYPE_BYTES
+from warpwise.source.tokens import Token, spell, tokenize
 from warpwise.workload.arithmetic import convert, narrow
 from warpwise.workload.c_types import AUTO, VECTORS, Layout, TypeName
 from warpwise.workload.program import Program
@@ -26,6 +28,7 @@ from warpwise.workload.values import (
 
 MAX_TYPE_DEPTH = 8
 MAX_STRUCT_LEAVES = 1024
+FLOAT = TypeName("float")
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Bindings:
     """Constants that are not sizes. What is computed from these alone is a constant of its own."""
     types: Mapping[str, TypeName] = field(default_factory=dict)
     """For template parameters that no caller sets."""
+    assumed_type: TypeName = FLOAT
+    """For those that the user does not set either."""
 
 
 @dataclass
@@ -66,12 +71,29 @@ class State(ABC):
         """The roots that were taken off a constant, as a halo is off a tile."""
         self.earlier: dict[Root, int | float] = {}
         """The constant that a variable held before something unknown replaced it."""
+        self.symbols: dict[str, Cell] = {}
+        """The device's variables that the host has copied to."""
 
     @abstractmethod
     def evaluate(self, term: Term) -> Value: ...
 
     @abstractmethod
     def initialize(self, cell: Cell, initializer: Term) -> None: ...
+
+    @abstractmethod
+    def template_frame(self, type: TypeName) -> Frame:
+        """The frame in which the members of a struct mean what they do for this instance of it."""
+
+    @abstractmethod
+    def unset_accessor(self, cell: Cell) -> Value: ...
+
+    @contextmanager
+    def within(self, frame: Frame) -> Iterator[None]:
+        outer, self.frame = self.frame, frame
+        try:
+            yield
+        finally:
+            self.frame = outer
 
     def resolve(self, type: TypeName) -> TypeName:
         """With template parameters and typedefs replaced."""
@@ -80,10 +102,19 @@ class State(ABC):
             if meaning is None or meaning.name == type.name:
                 break
             type = replace(type, name=meaning.name, pointers=type.pointers + meaning.pointers)
-        return type
+        return replace(type, name=spell(map(self._instantiated, tokenize(type.name)))) if "<" in type.name[1:] else type
+
+    def _instantiated(self, token: Token) -> Token:
+        """For a name among a type's template arguments."""
+        cell = self.local(token.text)
+        if cell and isinstance(cell.value, Number):
+            value = cell.value.value
+            return token._replace(text=str(bool(value)).lower() if cell.value.type == "bool" else str(value))
+        return token._replace(text=str(self.frame.types.get(token.text, token.text)))
 
     def members(self, type: TypeName) -> Mapping[str, Term] | None:
-        return None if type.pointers or type.is_array else self.program.fields(type.name)
+        struct = None if type.pointers or type.is_array or type.is_tensor else self.program.struct(type.name)
+        return struct.fields if struct else None
 
     def layout(self, type: TypeName, depth: int = 0) -> Layout | None:
         if type.pointers or type.scalar:
@@ -92,6 +123,10 @@ class State(ABC):
         fields = self.members(type)
         if not fields or depth > MAX_TYPE_DEPTH:
             return None
+        with self.within(self.template_frame(type)):
+            return self._struct_layout(type, fields, depth)
+
+    def _struct_layout(self, type: TypeName, fields: Mapping[str, Term], depth: int) -> Layout | None:
         end, alignment = 0, 1
         leaves: list[tuple[int, tuple[str | int, ...], TypeName]] = []
         for name, member in fields.items():
@@ -155,9 +190,14 @@ class State(ABC):
         record = owner.value
         if not isinstance(record, Record):
             record = owner.value = Record(owner)
+        if isinstance(key, int) and owner.type.is_tensor:
+            key = f"size{key}"  # Of its `sizes()`.
         if key not in record.cells:
             declaration = (self.members(owner.type) or {}).get(str(key))
-            type = self.resolve(declaration.type or AUTO) if declaration else AUTO
+            type = AUTO
+            if declaration:
+                with self.within(self.template_frame(owner.type)):
+                    type = self.resolve(declaration.type or AUTO)
             name = owner.name and (f"{owner.name}[{key}]" if isinstance(key, int) else f"{owner.name}.{key}")
             record.cells[key] = Cell(name, owner.home, owner.type.element if isinstance(key, int) else type)
         return record.cells[key]
@@ -209,7 +249,9 @@ class State(ABC):
     def _unset(self, cell: Cell) -> Value:
         if cell.type.is_pointer:
             return Pointer(Memory(cell.name), cell.type.element)
-        if cell.type.is_array or self.members(cell.type):
+        if cell.type.is_accessor:
+            return self.unset_accessor(cell)
+        if cell.type.is_array or cell.type.is_tensor or self.members(cell.type):
             return Record(cell)
         return self.free(Root(cell.name, cell.home, cell.type.scalar)) if cell.name else UNKNOWN
 
@@ -227,6 +269,10 @@ class State(ABC):
         return Number(value, number.type, number.roots | {root}, number.steers, root)
 
     def _copy(self, cell: Cell, record: Record) -> None:
+        if record.owner.type.is_tensor or record.owner.type.is_accessor:
+            cell.type = record.owner.type if cell.type.name == "auto" or not cell.type.is_accessor else cell.type
+            self.write(cell, record)
+            return
         if cell.type.is_pointer or record.owner.type.is_array:
             self.write(cell, record)
             return

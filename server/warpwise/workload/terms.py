@@ -1,7 +1,7 @@
 """Host code in the small form that the interpreter walks: macros expanded, types and literals read."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from warpwise.workload.c_types import TypeName
@@ -23,6 +23,7 @@ class Term:
     template: tuple["Term", ...] = ()
     span: range = range(0)
     """The bytes of a statement in its file."""
+    is_pack: bool = False
 
     def walk(self) -> Iterator["Term"]:
         pending = [self]
@@ -80,6 +81,14 @@ class Term:
     def fills_array(self) -> bool:
         return any(term.kind == "assign" and term.parts[0].kind == "index" for term in self.walk())
 
+    @property
+    def asserts(self) -> bool:
+        """`assert(...)`, or a project's own form of it around a test."""
+        if self.kind != "call" or not self.parts:
+            return False
+        is_test = self.parts[0].kind in ("binary", "logical", "unary")
+        return self.text == "assert" or (is_test and self.text.upper().endswith(("ASSERT", "TORCH_CHECK")))
+
     @cached_property
     def is_pure(self) -> bool:
         return not any(term.kind in ("assign", "update", "call") for term in self.walk())
@@ -103,6 +112,7 @@ class TemplateParameter:
     type: TypeName | None
     """None for a type parameter."""
     default: Term | None
+    is_pack: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,9 +125,32 @@ class Function:
 
     def accepts(self, call: Term) -> bool:
         """By the number of arguments."""
-        return len(call.parts) <= len(self.parameters) and all(
-            each.parts for each in self.parameters[len(call.parts) :]
-        )
+        has_room = len(call.parts) <= len(self.parameters) or any(each.is_pack for each in self.parameters)
+        return has_room and all(each.parts or each.is_pack for each in self.parameters[len(call.parts) :])
+
+    def unpacked(self, call: Term) -> "Function":
+        """With a parameter, and a template parameter, for each of the call's arguments that a final pack takes."""
+        if not (self.template and self.template[-1].is_pack):
+            return self
+        *template, pack = self.template
+        parameters = [each for each in self.parameters if not each.is_pack]
+        count = len(call.template) - len(template)
+        for each in self.parameters:
+            if each.is_pack and each.type:
+                count = len(call.parts) - len(parameters)
+                types = (replace(each.type, name=f"{pack.name}{index}") for index in range(count))
+                parameters += [Term("declare", f"{each.text}{index}", type=type) for index, type in enumerate(types)]
+        template += [TemplateParameter(f"{pack.name}{index}", pack.type, None) for index in range(count)]
+        return replace(self, template=tuple(template), parameters=tuple(parameters))
 
     def deduces(self, name: str) -> bool:
-        return any(each.type and each.type.name == name for each in self.parameters)
+        return any(each.type and name in (each.type.name, *each.type.arguments) for each in self.parameters)
+
+
+@dataclass(frozen=True, eq=False)
+class StructType:
+    fields: Mapping[str, Term]
+    """The data members, with those of a base first."""
+    template: tuple[TemplateParameter, ...] = ()
+    constructors: tuple[Function, ...] = ()
+    """Those that are only declared have an opaque body."""

@@ -8,6 +8,8 @@ from warpwise.workload.c_types import AUTO, TypeName
 
 STATED = "<stated>"
 """The home of the names that a spec's or a comment's expressions use."""
+LAUNCH = "<launch>"
+"""The home of the names that are given to parts of the launch itself."""
 ARGUMENT = "<argument>"
 """The home of a spec's scalar arguments."""
 

@@ -56,6 +56,8 @@ class Execution:
     """The first one, which ended the run."""
     thread_runs: Mapping[Instruction, int]
     steps: float
+    culprits: tuple[Instruction, ...]
+    """The instruction that has the fault, and in a race the other one."""
 
 
 def execute(
@@ -90,7 +92,7 @@ def execute(
         if shows(suspects, byte):
             while half := len(suspects) // 2:
                 suspects = suspects[:half] if shows(suspects[:half], byte) else suspects[half:]
-            return replace(execution, fault=run.memory.undefined_reads[suspects[0]])
+            return replace(execution, fault=run.memory.undefined_reads[suspects[0]], culprits=(suspects[0],))
     return replace(execution, steps=execution.steps * (1 + len(_HOSTILE_FILLERS)))
 
 
@@ -159,4 +161,6 @@ class _Run:
                     unwritten[buffer.name] = storage.undefined[: storage.size].view(f"u{size}") != 0
         blocks = self._program.blocks
         runs = {item: count for index, count in self._thread_runs.items() for item in blocks[index].instructions}
-        return Execution(buffers, unwritten, extents, self.memory.prints, fault, runs, self._budget.spent)
+        return Execution(
+            buffers, unwritten, extents, self.memory.prints, fault, runs, self._budget.spent, self.memory.culprits
+        )

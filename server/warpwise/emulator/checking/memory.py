@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NoReturn
 
 import numpy as np
 
@@ -61,6 +62,7 @@ class CheckedMemory:
         self.undefined_reads: dict[Instruction, Fault] = {}
         self.prints: Counter[bytes] = Counter()
         self.storage: dict[int, Storage] = {}
+        self.culprits: tuple[Instruction, ...] = ()
         self._filler = filler
         self._reverses_atomics = reverses_atomics
         for slot, region in layout.regions.items():
@@ -120,7 +122,8 @@ class CheckedMemory:
         self.undefined_reads.setdefault(instruction, self._describe(instruction, kind, lane, what))
         return self._filler.get(instruction, 0)
 
-    def fault(self, instruction: Instruction, kind: FaultKind, lane: int, what: str) -> None:
+    def fault(self, instruction: Instruction, kind: FaultKind, lane: int, what: str) -> NoReturn:
+        self.culprits = (instruction, *self.culprits)
         raise FaultError(self._describe(instruction, kind, lane, what))
 
     def synchronize_block(self, arrived: Lanes, whole_block: bool, whole_batch: bool) -> None:
@@ -170,7 +173,7 @@ class CheckedMemory:
         if storage is None or (kind != "read" and storage.region.space in ("const", "param")):
             pointer = "a null pointer" if 0 <= lowest < 1 << 32 and not access.is_shared else "a stray pointer"
             what = f"{_VERBS[kind]} through {pointer}"
-            raise FaultError(self._describe(access.instruction, "out_of_bounds", lanes[0], what))
+            self.fault(access.instruction, "out_of_bounds", lanes[0], what)
         base = storage.region.base(bits)
         offsets = addresses - base
         end = highest - base + size
@@ -249,6 +252,7 @@ class CheckedMemory:
                 where = f" on line {race.other_site.line}" if race.other_site.line else ""
                 place = part.place(access, race.position if len(part.index) > 1 else 0)
                 what = f"{_VERBS[kind]} {place} and {other}{where}, with nothing to order the two"
+                self.culprits = (race.other_site,)
                 self.fault(access.instruction, "race", part.lanes[race.position], what)
         if access.is_atomic:
             self.ordering.atomic(part.lanes, publishes=kind != "read")
