@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from warpwise.domain.errors import InputError
-from warpwise.rewrites.algebra import Algebra
 from warpwise.rewrites.aliasing import RESTRICT
 from warpwise.rewrites.editing import Edit, applied, fresh_name, start_with_comments
 from warpwise.rewrites.outline import Definition, Span
 from warpwise.rewrites.phrases import is_free_name, words
 from warpwise.rewrites.variables import Code
+from warpwise.rewrites.vocabulary import Vocabulary
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel
 from warpwise.source.syntax import code_children, descendants
 from warpwise.source.text import encode
-from warpwise.source.tokens import Token, text_at, tokenize_lines
+from warpwise.source.tokens import Token, text_at, tokenize, tokenize_lines
 
 _PATH = "<answer>"
 _HEADERS = frozenset({
@@ -161,7 +161,9 @@ def _is_new(file: Code, kernel: Kernel, code: Code, definition: Definition) -> b
 
 
 def _constant(code: Code, name: str, at: int) -> int | None:
+    vocabulary = Vocabulary(())
+    vocabulary.learn(code, code.reach(tokenize(name)))
     try:
-        return Algebra(code).value(name, at).constant
+        return vocabulary.scope().constant(vocabulary.reader(code, at).read(name))
     except InputError:
         return None

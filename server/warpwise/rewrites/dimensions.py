@@ -30,6 +30,10 @@ class Dimensions:
         """None if there is no place to write one of the extents."""
         old = self.texts(code)
         edits = [Edit(span, text) for span, text in zip(self.spans, new, strict=True) if span]
+        count = max((axis + 1 for axis, text in enumerate(new) if text != "1"), default=1)
+        given = [span for span in self.spans if span]
+        if self.brackets and not self.writes and count < len(given) and old[len(given) - 1] != "1":
+            edits = [*edits[:count], Edit((given[count - 1][1], given[-1][1]), "")]
         missing = [axis for axis, span in enumerate(self.spans) if span is None and new[axis] != "1"]
         if missing:
             written = [span for span in self.spans if span]

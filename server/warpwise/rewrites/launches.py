@@ -9,7 +9,8 @@ from warpwise.rewrites.dimensions import AXES, Dimensions, constructed, is_dim3,
 from warpwise.rewrites.editing import Edit, compound_name, fresh_name, surrounded
 from warpwise.rewrites.outline import Span
 from warpwise.rewrites.phrases import free_names, substituted, words
-from warpwise.rewrites.variables import Code, Variable
+from warpwise.rewrites.rewrite import Subject
+from warpwise.rewrites.variables import Code, Variable, code_of
 from warpwise.source.kernels import Kernel, LaunchSite
 from warpwise.source.syntax import enclosing
 from warpwise.source.tokens import text_at
@@ -54,29 +55,47 @@ class Site:
         return self.launch.node.start_byte
 
 
+def callers_of(subject: Subject) -> list[tuple[Code, Kernel]] | None:
+    """Each file that launches the kernel, with the kernel as it is seen from there.
+
+    None if it may be launched some other way: by a file with no workload, in a macro, or through its address.
+    """
+    callers = {each.source.path: (each.source, each.kernel) for each in subject.workloads if each.site}
+    own = {subject.source.path: (subject.source, subject.kernel)} | callers
+    files = {each.path: (each, kernel) for source, kernel in own.values() for each in source.headers} | own
+    found = []
+    for path, (source, kernel) in files.items():
+        if kernel.name not in source.text:
+            continue
+        if _has_other_uses(code_of(source), kernel) or (path not in own and source.launches_of(kernel)):
+            return None
+        if source.launches_of(kernel):
+            found.append((code_of(source), kernel))
+    return found
+
+
 def editable_sites(code: Code, kernel: Kernel) -> list[Site]:
-    """All the kernel's launches; or none if one cannot be edited, or if it may be launched some other way."""
+    """All the kernel's launches in the file, or none if one cannot be edited."""
     launches = code.source.launches_of(kernel)
-    if has_other_uses(code, kernel):
-        return []
     sites = [site for launch in launches if (site := read_site(code, launch))]
     return sites if len(sites) == len(launches) else []
 
 
-def has_other_uses(code: Code, kernel: Kernel) -> bool:
-    """Whether the name stands anywhere but in the definition, in prototypes and in launches that we see."""
-    namesakes = [each for each in code.source.kernels if each.name == kernel.name]
+def _has_other_uses(code: Code, kernel: Kernel) -> bool:
+    """Whether the name stands anywhere in the file but in definitions, prototypes and launches that are written out."""
+    namesakes = [
+        each for file in (code.source, *code.source.headers) if kernel.name in file.text for each in file.kernels
+    ]
+    namesakes = [each for each in namesakes if each.name == kernel.name]
     launches = [launch for each in namesakes for launch in code.source.launches_of(each)]
     if len({launch.node.start_byte for launch in launches}) < len(launches):
         return True
     spans = [(launch.node.start_byte, launch.grid.start_byte) for launch in launches]
-    spans += [each.name_node.byte_range for each in namesakes]
-    prototypes = [each for each in code.definitions(kernel.name) if each.kind == "prototype" and each.is_kernel]
-    spans += [each.span for each in prototypes if each.home is code and not _is_instantiation(each.text)]
-    in_headers = sum(len(header.mentions(kernel.name)) for header in code.headers)
+    spans += [each.name_node.byte_range for each in namesakes if each.path == code.source.path]
+    prototypes = [each for each in code.own_definitions if each.name == kernel.name and each.kind == "prototype"]
+    spans += [each.span for each in prototypes if each.is_kernel and not _is_instantiation(each.text)]
     starts = (code.tokens[index].start for index in code.mentions(kernel.name))
-    is_stray = any(not any(start <= at < end for start, end in spans) for at in starts)
-    return is_stray or in_headers > sum(each.home is not code for each in prototypes)
+    return any(not any(start <= at < end for start, end in spans) for at in starts)
 
 
 def _is_instantiation(text: str) -> bool:
@@ -86,6 +105,8 @@ def _is_instantiation(text: str) -> bool:
 
 def read_site(code: Code, launch: LaunchSite) -> Site | None:
     statement = launch.statement
+    if not launch.is_written_out:
+        return None
     if launch.node.parent != statement or launch.function is None or code.source.has_conditional_code(statement):
         return None
     if _is_macro_argument(code, launch):
@@ -179,7 +200,7 @@ class _Reshaping:
         variable, dimensions = argument.variable, argument.dimensions
         edits = dimensions.edits(self.code, texts) if dimensions else None
         if variable is None:
-            return edits or [Edit(argument.node.byte_range, f"dim3({_arguments(texts)})")]
+            return edits or [Edit(argument.node.byte_range, f"dim3({dim3_arguments(texts)})")]
         if edits is not None and self._is_private(argument, variable, rewritten):
             places = [(edit.text.removeprefix(","), edit.span[0]) for edit in edits]
             if all(self.code.is_stable(text, at, self.site.at) for text, at in places):
@@ -206,18 +227,23 @@ class _Reshaping:
     def _fresh(
         self, argument: _Argument, role: str, texts: Sequence[str], declarations: list[str]
     ) -> tuple[str, list[Edit]]:
-        span = (self.site.launch.function or self.site.launch.statement).byte_range
-        stem = self.kernel.name.removesuffix("Kernel").removesuffix("_kernel") or self.kernel.name
-        name = fresh_name(self.code, [compound_name(self.code, span, stem, role)], span, self.taken)
+        name = dimension_name(self.code, self.kernel, self.site, role, self.taken)
         self.taken.append(name)
-        declarations.append(f"const dim3 {name}({_arguments(texts)});")
+        declarations.append(f"const dim3 {name}({dim3_arguments(texts)});")
         return name, [Edit(argument.node.byte_range, name)]
+
+
+def dimension_name(code: Code, kernel: Kernel, site: Site, role: str, taken: Sequence[str]) -> str:
+    """For a new `grid` or `block`."""
+    span = (site.launch.function or site.launch.statement).byte_range
+    stem = kernel.name.removesuffix("Kernel").removesuffix("_kernel") or kernel.name
+    return fresh_name(code, [role, compound_name(code, span, stem, role)], span, taken)
 
 
 def _with_block(shape: Shape, extents: Sequence[str]) -> list[str]:
     return [substituted(text, dict(zip(BLOCK, extents, strict=True))) for text in shape.grid]
 
 
-def _arguments(texts: Sequence[str]) -> str:
+def dim3_arguments(texts: Sequence[str]) -> str:
     count = max((axis + 1 for axis, text in enumerate(texts) if text != "1"), default=1)
     return ", ".join(texts[:count])

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 from tree_sitter import Node
 
+from warpwise.ir.library import MATH_FUNCTIONS
 from warpwise.rewrites.phrases import ASSIGNMENTS, CASTS, STEPS, callees, is_free_name
 from warpwise.source.file import SourceFile
 from warpwise.source.syntax import code_children, declarator_name, descendants, node_text
@@ -18,12 +19,6 @@ from warpwise.workload.c_types import SCALARS
 
 Span: TypeAlias = tuple[int, int]
 
-MATH_FUNCTIONS = frozenset({
-    "sqrt", "rsqrt", "cbrt", "rcbrt", "exp", "exp2", "exp10", "expm1", "log", "log2", "log10", "log1p", "pow", "sin",
-    "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "sinpi", "cospi",
-    "erf", "erfc", "erfinv", "normcdf", "lgamma", "tgamma", "hypot", "fabs", "fmin", "fmax", "fmod", "fma", "floor",
-    "ceil", "round", "rint", "trunc", "copysign",
-})  # fmt: skip
 QUERIES = frozenset({"size", "numel", "length", "rows", "cols", "width", "height", "stride", "data", "data_ptr", "get"})
 _PURE = frozenset({
     *MATH_FUNCTIONS, *(f"{name}f" for name in MATH_FUNCTIONS), *SCALARS, *CASTS, *QUERIES,
@@ -98,6 +93,10 @@ class Outline:
     def definitions(self, name: str) -> list[Definition]:
         """In this file and in its headers."""
         return self._by_name.get(name, [])
+
+    @property
+    def defined_names(self) -> Iterable[str]:
+        return self._by_name.keys()
 
     def reach(self, tokens: Sequence[Token]) -> list[Definition]:
         """Going by names alone, so it may hold too much but never too little."""

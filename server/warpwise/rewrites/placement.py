@@ -27,18 +27,18 @@ def placed(code: Code, kernel: Kernel, answer: Answer) -> list[Edit]:
 
     def laid_out(span: Span) -> str:
         first, *rest = answer.code.text(span).split("\n")
-        return ending.join([first, *(margin + _reindented(line, written_step, step) if line else "" for line in rest)])
+        return ending.join([first, *(margin + reindented(line, written_step, step) if line else "" for line in rest)])
 
     edits = [Edit(kernel.body.byte_range, laid_out(answer.kernel.body.byte_range)), *_head_edits(code, kernel, answer)]
     if answer.includes:
-        at = _after_includes(code, kernel)
+        at = after_includes(code, kernel)
         edits.append(insertion(at, "".join(f"#include <{name}>{ending}" for name in answer.includes)))
     pieces = [margin + laid_out(span) + ending for span in answer.additions]
     spaced = [piece + ending * (piece.count("\n") > 1 or piece is pieces[-1]) for piece in pieces]
     return [*edits, insertion(start_with_comments(code, kernel.span[0]), "".join(spaced))]
 
 
-def _reindented(line: str, old: str, new: str) -> str:
+def reindented(line: str, old: str, new: str) -> str:
     levels = 0
     while line.startswith(old, levels * len(old)):
         levels += 1
@@ -49,7 +49,7 @@ def _head_edits(code: Code, kernel: Kernel, answer: Answer) -> Iterator[Edit]:
     for old, new in zip(kernel.parameters, answer.kernel.parameters, strict=True):
         if words(old.type_text) != words(new.type_text):
             yield Edit(old.node.byte_range, answer.code.text(new.node.byte_range))
-    old_bounds, new_bounds = _launch_bounds(code, kernel), _launch_bounds(answer.code, answer.kernel)
+    old_bounds, new_bounds = launch_bounds(code, kernel), launch_bounds(answer.code, answer.kernel)
     text = answer.code.text(new_bounds) if new_bounds else ""
     if old_bounds and words(code.text(old_bounds)) != words(text):
         yield Edit(old_bounds if text else (old_bounds[0], code.tokens[code.index_at(old_bounds[1])].start), text)
@@ -57,13 +57,13 @@ def _head_edits(code: Code, kernel: Kernel, answer: Answer) -> Iterator[Edit]:
         yield insertion(kernel.name_node.start_byte, f"{text} ")
 
 
-def _launch_bounds(code: Code, kernel: Kernel) -> Span | None:
+def launch_bounds(code: Code, kernel: Kernel) -> Span | None:
     head = code.tokens_in((kernel.span[0], kernel.body.start_byte))
     found = (index for index, token in enumerate(head) if token.text == "__launch_bounds__")
     return next(((head[index].start, head[after_group(head, index + 1) - 1].end) for index in found), None)
 
 
-def _after_includes(code: Code, kernel: Kernel) -> int:
+def after_includes(code: Code, kernel: Kernel) -> int:
     """After the last `#include` that every build sees before any code."""
     at, depth = line_start(code, 0), 0
     for line in code.lines:

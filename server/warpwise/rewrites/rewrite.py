@@ -9,7 +9,7 @@ from warpwise.source.kernels import Kernel
 from warpwise.workload.workload import Workload
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Subject:
     source: SourceFile
     kernel: Kernel
@@ -30,6 +30,8 @@ class Rewrite:
     assumes: tuple[str, ...] = ()
     """What the new code needs and the old did not."""
     changes_launch: bool = False
+    limits: tuple[str, ...] = ()
+    """Those of `assumes` that bound a size, where a grid now reaches the device's limit sooner."""
     why: str = ""
     """One sentence: what held the kernel back."""
     other_texts: Mapping[str, str] = field(default_factory=dict)

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from tree_sitter import Node
 
 from warpwise.domain.errors import InputError
+from warpwise.ir.library import MATH_FUNCTIONS
 from warpwise.model.answer import LaunchFormula, ModelRewrite
 from warpwise.rewrites.aliasing import RESTRICT, overlap_conditions
 from warpwise.rewrites.answers import Answer, read_answer
 from warpwise.rewrites.dimensions import AXES, read_dimensions
 from warpwise.rewrites.editing import Edit, applied, insertion
 from warpwise.rewrites.host_formula import Host, as_parameter
-from warpwise.rewrites.launches import Shape, Site, editable_sites, has_other_uses, read_site, reshaped
+from warpwise.rewrites.launches import Shape, Site, callers_of, editable_sites, read_site, reshaped
 from warpwise.rewrites.leftovers import without_leftovers
-from warpwise.rewrites.outline import MATH_FUNCTIONS
 from warpwise.rewrites.phrases import CASTS, free_names, substituted, words
 from warpwise.rewrites.placement import placed
 from warpwise.rewrites.rewrite import Rewrite, Subject
@@ -63,7 +63,8 @@ def require_replaceable(subject: Subject) -> None:
     kernel = subject.kernel
     if kernel.path != subject.source.path:
         raise InputError(f"{kernel.name} is defined in another file", kernel.path, kernel.line)
-    if has_other_uses(code_of(subject.source), kernel):
+    callers = callers_of(subject)
+    if callers is None or any(code.source.path != kernel.path for code, _ in callers):
         raise InputError(f"{kernel.name} may be launched in ways that cannot be checked", kernel.path, kernel.line)
 
 

@@ -1,0 +1,1 @@
+"""A kernel and its launch as a loop nest: its analyses, its scheduling primitives, and its printer."""

@@ -1,0 +1,202 @@
+"""Writes a nest's launch at each place where the kernel is launched."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from warpwise.domain.errors import InputError
+from warpwise.ir.nest import Launch, Nest
+from warpwise.ir.nodes import BLOCK_SIZE, ONE, Call, Expr, Name, Node
+from warpwise.ir.printing import Printer
+from warpwise.ir.scope import Scope
+from warpwise.ir.tree import rewritten
+from warpwise.rewrites.dimensions import AXES
+from warpwise.rewrites.editing import Edit, fresh_name, indent_step, indentation, insertion, newline, surrounded
+from warpwise.rewrites.host_formula import Host, as_parameter
+from warpwise.rewrites.launches import BLOCK, Shape, dim3_arguments, dimension_name, reshaped
+from warpwise.rewrites.lifting import Lifted
+from warpwise.rewrites.phrases import substituted
+from warpwise.rewrites.site_formulas import EXTENTS, SiteFormulas
+from warpwise.rewrites.variables import Code
+
+
+@dataclass
+class Relaunch:
+    """For one file."""
+
+    code: Code
+    edits: list[Edit] = field(default_factory=list)
+    wishes: dict[str, str] = field(default_factory=dict)
+    """Names that were taken when a new variable was named, and that it should get if their old owner goes."""
+
+
+def relaunched(lifted: Lifted, nest: Nest) -> list[Relaunch]:
+    """Raises InputError if the host cannot work the new launch out."""
+    if nest.launch == lifted.nest.launch:
+        return []
+    if not lifted.sites:
+        raise InputError(f"not every launch of {nest.kernel.name} can be edited")
+    files: dict[str, list[_Writer]] = {}
+    for site in lifted.sites:
+        files.setdefault(site.code.source.path, []).append(_Writer(lifted, nest, site))
+    return [_in_file(writers, nest.launch) for writers in files.values()]
+
+
+def _in_file(writers: Sequence["_Writer"], launch: Launch) -> Relaunch:
+    first = writers[0].formulas
+    result = Relaunch(first.code)
+    is_wide = any(each != ONE for each in (*launch.grid[1:], *launch.block[1:]))
+    if launch.locals or launch.cases or (is_wide and any(writer.has_plain_numbers for writer in writers)):
+        for writer in writers:
+            result.edits += writer.afresh(result.wishes)
+        return result
+    shapes = {}
+    for writer in writers:
+        shapes[writer.formulas.site], shared = writer.shape({})
+        result.edits += writer.with_shared_bytes(shared)
+    result.edits += reshaped(first.code, first.kernel, shapes)
+    return result
+
+
+class _Writer:
+    def __init__(self, lifted: Lifted, nest: Nest, formulas: SiteFormulas) -> None:
+        self.formulas, self._nest, self._home = formulas, nest, lifted.home
+        self._code, self._site = formulas.code, formulas.site
+        self._old = _extents(lifted.nest.launch)
+        self._named = dict(formulas.named_values(lifted.nest))
+        is_before = formulas.kernel.path != self._code.source.path or formulas.kernel.span[1] <= self._site.at
+        self._sees_additions = is_before and self._code.source.view_of(formulas.kernel.path) is not None
+        self._namespace = "".join(self._site.launch.callee.rpartition("::")[:2])
+
+    @property
+    def has_plain_numbers(self) -> bool:
+        """For its grid and its block, and no `dim3` that could take more dimensions."""
+        return all(
+            each.is_scalar or (each.dimensions and not each.dimensions.brackets and not each.variable)
+            for each in (self._site.grid, self._site.block)
+        )
+
+    def shape(self, given: Mapping[str, str]) -> tuple[Shape, str]:
+        """With the shared bytes. `given` has the text for the launch's locals and new template parameters."""
+        new, written = _extents(self._nest.launch), self.formulas.written
+        texts = [written[at] if each == self._old[at] else self._text(each, given) for at, each in enumerate(new)]
+        if new[3:6] == self._old[3:6]:
+            texts[:3] = [self._site.shape.grid[at] if new[at] == self._old[at] else texts[at] for at in range(3)]
+        return Shape(tuple(texts[:3]), tuple(texts[3:6])), texts[6]
+
+    def with_shared_bytes(self, text: str) -> list[Edit]:
+        launch = self._site.launch
+        if text == self.formulas.written[6]:
+            return []
+        return [
+            Edit(launch.shared_bytes.byte_range, text)
+            if launch.shared_bytes
+            else insertion(launch.block.end_byte, f", {text}")
+        ]
+
+    def afresh(self, wishes: dict[str, str]) -> list[Edit]:
+        """With variables of its own, declared just before it, and a branch for each case."""
+        code, launch, given, lines = self._code, self._site.launch, dict[str, str](), list[str]()
+        span = (launch.function or launch.statement).byte_range
+        for each in self._nest.launch.locals:
+            name = fresh_name(code, [each.name], span, [*wishes])
+            lines += [
+                *each.layout.comments,
+                f"{each.type} {name} = {self._text(each.value or Name(name), given)};{each.layout.beside}",
+            ]
+            given[each.name], wishes[name] = name, each.name
+        dimensions = []
+        for role, argument in (("grid", self._site.grid), ("block", self._site.block)):
+            dimensions.append(dimension_name(code, self.formulas.kernel, self._site, role, [*wishes]))
+            is_reused = argument.variable and not argument.is_scalar
+            wishes[dimensions[-1]] = argument.variable.name if argument.variable and is_reused else role
+        if self._nest.launch.cases:
+            *rest, last = self._branches(given, dimensions)
+            replacement = (newline(code, self._site.at) + indentation(code, self._site.at)).join((*rest, last))
+        else:
+            *declarations, replacement = self._launch_lines(given, dimensions, "")
+            lines += declarations
+        return [*surrounded(code, launch.statement, lines), Edit(launch.statement.byte_range, replacement)]
+
+    def _branches(self, given: Mapping[str, str], dimensions: Sequence[str]) -> list[str]:
+        launch, lines = self._site.launch, list[str]()
+        body = launch.function.child_by_field_name("body") if launch.function else None
+        step = indent_step(self._code, body) if body else self._nest.style.indent
+        for case in self._nest.launch.cases:
+            values = [self._text(each, given) for each in case.arguments]
+            head = f"if ({self._text(case.condition, given)}) {{" if case.condition else "{"
+            own = {**given, **dict(zip(self._nest.template, values, strict=True))}
+            template = f"<{', '.join(values)}>" if values else ""
+            lines += [
+                f"}} else {head}" if lines else head,
+                *(step + each for each in self._launch_lines(own, dimensions, template)),
+            ]
+        return [*lines, "}"]
+
+    def _launch_lines(self, given: Mapping[str, str], dimensions: Sequence[str], template: str) -> list[str]:
+        code, launch, (grid, block) = self._code, self._site.launch, dimensions
+        shape, shared = self.shape(given)
+        extents = {placeholder: f"{block}.{axis}" for placeholder, axis in zip(BLOCK, AXES, strict=True)}
+        stream = [code.text(launch.stream.byte_range)] if launch.stream else []
+        configuration = [grid, block, *[shared] * bool(stream or shared != "0"), *stream]
+        syntax = launch.grid.parent
+        assert syntax
+        callee, call = (
+            code.text((launch.statement.start_byte, syntax.start_byte)),
+            code.text((syntax.end_byte, launch.statement.end_byte)),
+        )
+        return [
+            f"const dim3 {block}({dim3_arguments(shape.block)});",
+            f"const dim3 {grid}({dim3_arguments([substituted(each, extents) for each in shape.grid])});",
+            f"{callee}{template}<<<{', '.join(configuration)}>>>{call}",
+        ]
+
+    def _text(self, expr: Expr, given: Mapping[str, str]) -> str:
+        values: dict[str, str] = {}
+
+        def change(node: Node) -> Expr | None:
+            meaning = Scope(self._nest).meaning(node) if isinstance(node, Call) else None
+            if meaning and isinstance(node, Call) and not self._nest.context.formulas[node.name].is_for_host:
+                return rewritten(meaning, change)
+            text = self._own_text(node, given) if isinstance(node, Expr) else None
+            if text is None:
+                return None
+            values[f"${len(values)}"] = text
+            return Name(f"${len(values) - 1}")
+
+        bare = " ".join(Printer(self._nest.style).expression(rewritten(expr, change)).split())
+        return Host(self._code, self._site.at, ()).expression(bare, values)
+
+    def _own_text(self, expr: Expr, given: Mapping[str, str]) -> str | None:
+        """For what the host spells in its own way."""
+        added = {each.name: each.value for each in self._nest.constants if each.name not in self._nest.context.tunable}
+        if expr in self._named:
+            return self._named[expr]
+        match expr:
+            case Name(text) if text in given:
+                return given[text]
+            case Name(text) if text in EXTENTS:
+                return self.formulas.written[EXTENTS.index(text)]
+            case Name() if expr in BLOCK_SIZE:
+                return BLOCK[BLOCK_SIZE.index(expr)]
+            case Name(text) if text in self.formulas.passed:
+                return self._argument(text)
+            case Name(text) if value := added.get(text):
+                return self._namespace + text if self._sees_additions else self._text(value, given)
+            case Name(text) if text in self.formulas.template_texts:
+                return self.formulas.template_texts[text]
+            case Call(Name(text), arguments) if text in dict(self._nest.definitions) and self._sees_additions:
+                return f"{self._namespace}{text}({', '.join(self._text(each, given) for each in arguments)})"
+        return None
+
+    def _argument(self, name: str) -> str:
+        text, parameter = self.formulas.passed[name], self._home.variable(name, self.formulas.kernel.body.start_byte)
+        if parameter is None or self._code.has_effects(text, self._site.at):
+            raise InputError(f"the launch's argument '{text}' cannot be evaluated twice", self._code.source.path)
+        alias = self._nest.context.aliases.get(parameter.type)
+        return as_parameter(
+            self._code, replace(parameter, type=alias.base) if alias else parameter, text, self._site.at
+        )
+
+
+def _extents(launch: Launch) -> tuple[Expr, ...]:
+    return (*launch.grid, *launch.block, launch.shared_bytes)

@@ -1,0 +1,79 @@
+"""A way to make a kernel faster, and what it proposes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from warpwise.domain.errors import InputError, UnsupportedError
+from warpwise.ir.analysis import analyse
+from warpwise.ir.nest import Nest
+from warpwise.rewrites.aliasing import overlap_conditions
+from warpwise.rewrites.emitting import emit
+from warpwise.rewrites.lifting import Lifted, lift
+from warpwise.rewrites.rewrite import Rewrite, Subject
+
+
+@dataclass(frozen=True)
+class Proposal:
+    nest: Nest
+    summary: str
+    """One sentence: what was done."""
+    why: str
+    """One sentence: what held the kernel back."""
+    needs_separate_buffers: bool = False
+    """It moves an access past a write, so the buffers that are written must not overlap the others."""
+
+
+@dataclass(frozen=True)
+class Technique:
+    name: str
+    title: str
+    """Imperative, for a code action."""
+    proposals: Callable[[Nest], Iterator[Proposal]]
+    """Lazily, the likeliest first."""
+    suits_any_launch: bool = False
+    """It takes nothing from the launches in sight: neither their shape, nor that their buffers are apart."""
+    lowers_precision: bool = False
+    """It is tried only where the user allows that."""
+
+    def propose(self, subject: Subject) -> Iterator[Rewrite]:
+        """Code that cannot be read gets no proposals."""
+        seen: list[dict[str, str]] = [{}]
+        try:
+            lifted = lift(subject)
+            for proposal in self.proposals(lifted.nest):
+                texts, assumes = _written(lifted, proposal)
+                if texts not in seen:
+                    seen.append(texts)
+                    yield _rewrite(lifted, proposal, texts, assumes)
+        except (InputError, UnsupportedError, RecursionError):
+            return
+
+
+def _written(lifted: Lifted, proposal: Proposal) -> tuple[dict[str, str], tuple[str, ...]]:
+    """No texts if it cannot be written, or if a launch passes one buffer twice."""
+    analysis = analyse(lifted.nest)
+    pointers = [each.name for each in lifted.nest.kernel.parameters if analysis.start.resolved(each.type).pointers]
+    written = [name for name in pointers if name in analysis.stored and proposal.needs_separate_buffers]
+    conditions = [
+        overlap_conditions(lifted.subject, name, set(pointers) - set(written[:at])) for at, name in enumerate(written)
+    ]
+    try:
+        return {} if None in conditions else emit(lifted, proposal.nest), tuple(
+            c for each in conditions for c in each or ()
+        )
+    except InputError:
+        return {}, ()
+
+
+def _rewrite(lifted: Lifted, proposal: Proposal, texts: dict[str, str], assumes: tuple[str, ...]) -> Rewrite:
+    nest, source = proposal.nest, lifted.subject.source
+    is_retuned = any(each.name in nest.context.tunable for each in nest.constants)
+    return Rewrite(
+        text=texts.get(source.path, source.text),
+        summary=proposal.summary,
+        assumes=(*assumes, *dict.fromkeys(nest.limits)),
+        changes_launch=is_retuned or nest.launch != lifted.nest.launch,
+        limits=tuple(dict.fromkeys(nest.limits)),
+        why=proposal.why,
+        other_texts={path: text for path, text in texts.items() if path != source.path},
+    )
