@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.corpus import ALL_FAMILIES, family_file, recorded_launches
-from warpwise.compiler import precompiled
+from warpwise.compiler import nvrtc, precompiled
 from warpwise.compiler.nvrtc import compile_kernel, compiler_version
 from warpwise.domain.errors import CompileError, InputError
 from warpwise.domain.kernel import BuildFlags, DeviceCode
@@ -146,6 +146,16 @@ __global__ void k(float* a) { using R = cub::BlockReduce<float, 64>;
     "groups": """#include <cooperative_groups/reduce.h>
 using namespace cooperative_groups;
 __global__ void k(int* a) { *a = reduce(tiled_partition<32>(this_thread_block()), *a, plus<int>()); }""",
+    "what only nvcc reads": """const float two = 2; const float half_of = 1 / two; typedef float2 Pair;
+#define UNIT (Pair){1, 0}
+struct P { __extension__ union { int a; float b; }; int c; }; __constant__ P start = {.a = 1, .c = 2};
+__device__ Pair flip(Pair p) { if (p.x) { return(Pair){p.y, p.x}; } return UNIT; }
+__global__ void k(Pair* a) { cudaGridDependencySynchronize(); a->x = flip(a[1]).x * half_of + start.c; }""",
+    "a host library with the same names": """namespace lib { struct count { std::string s; }; }
+namespace mine { inline namespace v1 { __device__ int one() { return 1; } } __device__ int two() { return one() * 2; } }
+__global__ void k(int* a) { int count = mine::two(); *a = count; }""",
+    "thrust's complex": """#include <thrust/complex.h>
+__global__ void k(thrust::complex<float>* a) { *a = thrust::conj(a[1]) * a[2]; }""",
     "pipeline": """#include <cuda_pipeline.h>
 __global__ void k(uint64_t* a) { __pipeline_commit(); *a = 1; }""",
 }
@@ -213,7 +223,9 @@ def test_lines_keep_their_numbers_in_errors_and_ptx(tmp_path):
         ('#include "gone.h"\n__global__ void k(Real* a) { *a = 1; }', "k", "a.cu:2: .*not found: gone.h"),
         ("__global__ void k(Node* a) {}", "k", '"Node" is undefined'),
         ('constexpr int T = 3;\nstatic_assert(T % 2 == 0, "odd");\n__global__ void k() { T; }', "k", "a.cu:2: .*odd"),
-        ("__device__ int f();\n__global__ void k(int* a) { *a = f(); }", "k", "Unresolved extern function"),
+        ("__device__ int f();\n__global__ void k(int* a) { *a = f(); }", "k", "_Z1fv is defined in another file"),
+        ("texture<float, 1> t;\n__global__ void k(float* a) { *a = tex1Dfetch(t, 0); }", "k", "a.cu:2: t is a texture"),
+        ("__global__ void j() {}\n__global__ void k() { j<<<1, 1>>>(); }", "k", "launches kernels itself"),
     ],
 )
 def test_a_failure_names_its_cause(text, name, cause):
@@ -235,6 +247,16 @@ def test_ndebug_removes_assertions():
     text = "#include <assert.h>\n__global__ void k(int n) { assert(n); }"
     assert "__assertfail" in build(text).ptx
     assert "__assertfail" not in build("#define NDEBUG\n" + text).ptx
+
+
+def test_code_that_only_moved_is_not_compiled_again(monkeypatch):
+    text = "__device__ int moved(int x) { return x * 7; }\n__global__ void k(int* a) {\n a[0] = moved(a[1]);\n}\n"
+    shifted = SourceFile("a.cu", "// new\n\n" + text.replace("\n", "\n\n", 2))
+    code, first = shifted.device_code(shifted.kernels[0]), SourceFile("a.cu", text)
+    expected = nvrtc._compile(code, "k", "sm_90")
+    assert compile_kernel(first.device_code(first.kernels[0]), "k", "sm_90").ptx != expected.ptx
+    monkeypatch.delattr(nvrtc.toolchain, "run")
+    assert compile_kernel(code, "k", "sm_90").ptx == expected.ptx
 
 
 def test_equal_code_is_compiled_once():

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.kernels import MATMUL
+from tests.kernels import MATMUL, SCALE
 from warpwise.engine.loading import workloads_at
 from warpwise.engine.offers import SearchOptions
 from warpwise.engine.optimization import optimize_with
@@ -10,8 +10,8 @@ from warpwise.gpu.catalogue import device_named
 from warpwise.rewrites.rewrite import Subject
 
 
-def others(path, workspace=None):
-    workloads = workloads_at(Request(str(path), MATMUL, device_named("h200")), 0)
+def others(path, workspace=None, text=MATMUL):
+    workloads = workloads_at(Request(str(path), text, device_named("h200")), 0)
     return files_that_may_launch(Subject(workloads[0].source, workloads[0].kernel, workloads), workspace)
 
 
@@ -28,13 +28,21 @@ def test_the_whole_project_is_looked_through(tmp_path, marker):
     for folder in ("src", "app", *[".git"] * (marker == "git")):
         (tmp_path / folder).mkdir()
     (tmp_path / "src" / "a.cu").write_text(MATMUL)
-    (tmp_path / "app" / "main.cu").write_text(
-        '#include "../src/a.cu"\nvoid f() { matmul<<<1, 1>>>(0, 0, 0, 1, 1, 1); }'
-    )
+    (tmp_path / "app" / "main.cu").write_text('#include "../src/a.cu"\nvoid* f() { return (void*)matmul; }')
     assert others(tmp_path / "src" / "a.cu", str(tmp_path) if marker == "workspace" else None) == "app/main.cu"
 
 
-def test_a_header_may_always_be_launched_from_elsewhere(tmp_path):
+def test_a_file_whose_launches_are_among_the_workloads_is_not_named(tmp_path):
+    (tmp_path / "a.cuh").write_text(SCALE)
+    launch = "scale<<<1, 32>>>(x, 32)"
+    (tmp_path / "launch.h").write_text(f'#include "a.cuh"\n#define GO {launch}')
+    (tmp_path / "main.cu").write_text('#include "launch.h"\nvoid f(float* x) { GO; }')
+    assert others(tmp_path / "a.cuh", text=SCALE) is None
+    (tmp_path / "debug.cu").write_text('#include "launch.h"\n#if DEBUG\nvoid g(float* x) { GO; }\n#endif')
+    assert others(tmp_path / "a.cuh", text=SCALE) == "debug.cu"
+
+
+def test_a_header_that_nothing_includes_may_be_launched_from_elsewhere(tmp_path):
     assert others(tmp_path / "a.cuh") == "the files that include this one"
 
 

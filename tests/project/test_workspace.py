@@ -53,6 +53,19 @@ def test_a_header_is_compiled_with_what_its_includer_declares_and_launched_from_
     ]
 
 
+def test_a_file_may_know_the_kernel_only_through_macros(tmp_path):
+    macros = "#define START(b) \\\n fill<<<1024 / b, b>>>(x, 1024)\n#define GO START(64)\n"
+    files = {"k.cuh": KERNEL + macros, "main.cu": '#include "k.cuh"\nvoid run(float* x) { GO; }'}
+    assert launches(request_in(tmp_path, files)) == [("main.cu", 64)]
+
+
+def test_a_qualifier_may_be_a_macro_in_the_prototype_too(tmp_path):
+    files = {"k.cu": KERNEL, "main.cu": PROTOTYPE + launch(64)}
+    start = '#define KERNEL extern "C" __global__\n'
+    files = {name: start + text.replace("__global__", "KERNEL") for name, text in files.items()}
+    assert launches(request_in(tmp_path, files)) == [("main.cu", 64)]
+
+
 def test_a_prototype_binds_to_the_nearest_definition_that_is_not_static(tmp_path):
     files = {"one/k.cu": KERNEL + launch(256), "one/k.h": PROTOTYPE, "one/main.cu": '#include "k.h"\n' + launch(64)}
     files |= {"two/k.cu": KERNEL, "two/main.cu": PROTOTYPE + launch(32)}

@@ -45,8 +45,10 @@ def names(file):
         b"\xef\xbb\xbf" + PLAIN.encode(),
         PLAIN.replace("\n", "\r\n").encode(),
         PLAIN.replace("note", "caf\xe9 \x0c").encode("latin-1"),
+        PLAIN.replace("note", "\u8aa0").encode("gbk"),
+        PLAIN.rstrip().replace("note", "\U0001f600").encode(),
     ],
-    ids=["bom", "crlf", "latin-1"],
+    ids=["bom", "crlf", "latin-1", "gbk that ends in a backslash", "emoji and no final newline"],
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, data):
     path = tmp_path / "a.cu"

@@ -1,7 +1,12 @@
 """Each way to write a launch must come to the same launch as the plain one."""
 
+import random
+import re
+from contextlib import suppress
+
 import pytest
 
+from warpwise.domain.errors import InputError
 from warpwise.gpu.catalogue import device_named
 from warpwise.source.file import SourceFile
 from warpwise.workload.workload import WorkloadOptions, workloads_of
@@ -94,6 +99,7 @@ def test_a_dispatch_launches_each_of_its_types():
     )
     found = launches(source)
     assert [launch.arguments[0].type for _, launch in found] == ["float", "double", "half"]
+    assert found[2][1].kernel == "scale<at::ScalarType::Half>"
     assert {site.line for site, _ in found} == {9}
 
 
@@ -113,3 +119,17 @@ def test_overloads_and_specialisations_get_their_own_launches():
     )
     found = [launches(source, position) for position in range(4)]
     assert [[launch.block[0] for _, launch in each] for each in found] == [[1], [2], [3, 4], [4]]
+
+
+def test_no_half_typed_launch_raises_anything_but_an_input_error():
+    generator = random.Random(6)
+    sites = 0
+    for _ in range(400):
+        parts = re.findall(r"\w+|<<<|>>>|\W", host(*generator.choice(list(FORMS.values()))).text.removeprefix(KERNEL))
+        for _ in range(generator.randint(1, 3)):
+            at = generator.randrange(len(parts))
+            parts[at : at + generator.randint(0, 4)] = generator.choices(parts, k=generator.randint(0, 1))
+        with suppress(InputError):
+            source = SourceFile("a.cu", KERNEL + "".join(parts))
+            sites += sum(len(source.launches_of(kernel)) for kernel in source.kernels)
+    assert sites > 80

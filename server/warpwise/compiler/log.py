@@ -8,8 +8,10 @@ from warpwise.domain.errors import CompileError
 from warpwise.domain.kernel import DeviceCode
 
 GENERATED_FILE = "<warpwise>"
+_MOST_NAMED = 4
 _LOCATED_ERROR = re.compile(r"^(\S.*?)\((\d+)\): (?:catastrophic )?error[^:]*: (.*)", re.MULTILINE | re.IGNORECASE)
 _INSTANTIATION = re.compile(r" at line (\d+)(?: of (.+))?$", re.MULTILINE)
+_UNRESOLVED = re.compile(r"Unresolved extern function '(.*?)'")
 _OTHER_ERROR = re.compile(r"^(?:\S.*?)?(?:error|fatal)\s*: (.*)", re.MULTILINE | re.IGNORECASE)
 
 
@@ -23,17 +25,21 @@ class Resources:
 
 def first_error(log: str, code: DeviceCode, kernel: str) -> CompileError:
     error = _locate_error(log, code.path, kernel)
+    if code.obstacle:
+        return CompileError(code.obstacle, error.path, error.line)
     if not code.missing_headers:
         return error
-    remedy = (
-        f"headers not found: {', '.join(code.missing_headers)}; -I, or include_dirs in warpwise.toml, adds a folder"
-    )
+    names = ", ".join(code.missing_headers[:_MOST_NAMED]) + " and more" * (len(code.missing_headers) > _MOST_NAMED)
+    remedy = f"headers not found: {names}; -I, or include_dirs in warpwise.toml, adds a folder"
     return CompileError(f"{error.message} ({remedy})", error.path, error.line)
 
 
 def _locate_error(log: str, path: str, kernel: str) -> CompileError:
     match = _LOCATED_ERROR.search(log)
     if match is None:
+        if unresolved := _UNRESOLVED.search(log):
+            cause = f"device function {unresolved[1]} is defined in another file, and warpwise links no device code"
+            return CompileError(f"{cause}; define it in a header", path)
         other = _OTHER_ERROR.search(log)
         return CompileError(other[1] if other else log.strip(), path)
     file, line = match[1], match[2]

@@ -1,6 +1,8 @@
 """Moves a compiled kernel to other line numbers."""
 
+import os
 import re
+from pathlib import Path
 from typing import TypeAlias
 
 from warpwise.domain.kernel import DeviceCode, source_files
@@ -36,7 +38,12 @@ def without_line_numbers(code: DeviceCode) -> tuple[str, Places]:
 
 
 def renumbered(ptx: str, old: Places, new: Places) -> str:
-    files = {number: _quoted(path) for number, path in source_files(ptx).items()}
+    # NVRTC writes the working folder before a relative path.
+    known, here = {file for file, _ in old}, f"{Path.cwd()}{os.sep}"
+    files = {
+        number: _quoted(path) if _quoted(path) in known else _quoted(path.removeprefix(here))
+        for number, path in source_files(ptx).items()
+    }
     moves = {place: number for place, (_, number) in zip(old, new, strict=True)}
 
     def moved(position: re.Match[str]) -> str:

@@ -38,15 +38,17 @@ def _unchecked_users(index: Index, subject: Subject) -> list[str]:
     with_kernel = in_sight | index.compiled_with([home])
     definers = [each for each in index.defining_kernel(name) if each != home]
     with_namesake = index.compiled_with(definers) if definers else set()
-    declaring = index.compiled_with(index.declaring_kernel(name))
+    declarers = index.declaring_kernel(name)
+    with_prototype = index.compiled_with(declarers)
+    names = index.names_for(name, home, lambda path: path not in definers)
 
     def may_launch(path: str) -> bool:
         code = index.code(path)
+        is_used = any(scanning.uses_function(code, each) for each in names[path])
         if path in with_kernel:
-            return scanning.uses_function(code, name)
+            return is_used
         if path in with_namesake or home not in nearest([home, *definers], path):
             return False
-        is_offered = path in index.declaring_kernel(name)
-        return is_offered or scanning.launches(code, name) or (path in declaring and scanning.uses_function(code, name))
+        return path in declarers or scanning.launches(code, name) or (is_used and path in with_prototype)
 
-    return [path for path in index.mentioning(name, home) if path not in (*checked, *definers) and may_launch(path)]
+    return [path for path in names if path not in checked and may_launch(path)]

@@ -2,17 +2,18 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import TypeAlias
 
 from warpwise.project.listing import HEADER_SUFFIXES, Listing, distance, nearest
-from warpwise.project.scanning import Summary, code_in, content, summarise
+from warpwise.project.scanning import Summary, code_in, content, macros_using, summarise
 from warpwise.project.summaries import summaries_of
 from warpwise.source.libraries import is_foreign_header
 from warpwise.source.text import encode
 
 _FEW_NAMESAKES = 4
+_MAX_NAMES = 32
 _Edges: TypeAlias = Mapping[str, list[str]]
 _summarise_buffer = lru_cache(maxsize=32)(summarise)
 
@@ -35,6 +36,17 @@ class Index:
         word = b" " + encode(name) + b" "
         paths = [path for path, each in self._files.items() if word in each.names]
         return sorted(paths, key=lambda path: (distance(path, origin), path))
+
+    def names_for(self, name: str, origin: str, is_wanted: Callable[[str], bool]) -> dict[str, list[str]]:
+        """For each wanted file that has the name, or a macro that leads to it: those names. The nearest come first."""
+        names = [name]
+        found = defaultdict(list)
+        for each in names:
+            for path in filter(is_wanted, self.mentioning(each, origin)):
+                found[path].append(each)
+                macros = macros_using(self.code(path), each) if b" define " in self._files[path].names else []
+                names += [macro for macro in dict.fromkeys(macros) if macro not in names][: _MAX_NAMES - len(names)]
+        return dict(sorted(found.items(), key=lambda item: (distance(item[0], origin), item[0])))
 
     def defining_kernel(self, name: str) -> list[str]:
         return [path for path, each in self._files.items() if name in each.kernels]

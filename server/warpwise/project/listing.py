@@ -1,14 +1,16 @@
 """Which source files a workspace has."""
 
 import os
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import accumulate, takewhile
 from pathlib import Path
 
-from warpwise.source.text import Stamp, identity
+from warpwise.source.text import Stamp, identity, stamp_of
 
 MAX_FILES = 20_000
 MAX_BYTES = 512 * 2**20
@@ -19,22 +21,32 @@ HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inl", ".inc", ".tpp")
 _SUFFIXES = (".cu", ".c", ".cc", ".cpp", ".cxx", *HEADER_SUFFIXES)
 _SKIPPED_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "CMakeFiles"})
 _MARKS_OF_INSTALLATIONS = frozenset({"pyvenv.cfg", "conda-meta", "cuda_runtime_api.h"})
-_QUICK_S = 0.02
+_FEW_ENTRIES = 200
+_QUICK_ENTRIES = 5000
+_GOOD_FOR_S_PER_ENTRY = 1e-4
+"""About twenty times what listing it takes."""
 
 
 def absolute(path: str) -> str:
     return os.path.abspath(path)  # noqa: PTH100 (`Path.resolve` would follow links, and `absolute` keeps `..`)
 
 
+def _holds_everything(folder: str) -> bool:
+    """Such a folder is no project, and the folders in it have nothing to do with a file in it."""
+    return folder in (os.path.expanduser("~"), tempfile.gettempdir(), Path(folder).anchor)  # noqa: PTH111
+
+
+def _folders_around(path: str) -> Iterator[str]:
+    return takewhile(lambda folder: not _holds_everything(folder), map(str, Path(absolute(path)).parents))
+
+
 def checkout_of(path: str) -> str | None:
-    return next((str(folder) for folder in Path(absolute(path)).parents if os.path.exists(folder / ".git")), None)  # noqa: PTH110
+    return next((folder for folder in _folders_around(path) if stamp_of(f"{folder}{os.sep}.git")[1] >= 0), None)
 
 
 def root_of(path: str, workspace: str | None) -> str:
     """The workspace if it holds the file, else the git checkout, else the file's folder."""
-    folders = Path(absolute(path)).parents[:-1]
-    wanted = identity(workspace) if workspace else None
-    holding = (str(folder) for folder in folders if identity(str(folder)) == wanted)
+    holding = (folder for folder in _folders_around(path) if workspace and identity(folder) == identity(workspace))
     return next(holding, None) or checkout_of(path) or str(Path(absolute(path)).parent)
 
 
@@ -52,10 +64,10 @@ def nearest(paths: list[str], origin: str) -> list[str]:
 @dataclass(frozen=True, eq=False)
 class Listing:
     root: str
-    """Below the one that was asked for, if that is past the limits."""
     stamps: Mapping[str, Stamp]
     """By absolute path."""
     is_complete: bool
+    entries: int
 
     def spelling(self, path: str) -> str:
         """The path as the listing has it, whatever links it goes through."""
@@ -78,7 +90,7 @@ class Listing:
 
 
 class _Lister:
-    """Lists again at each call, unless that would take over a twentieth of the time."""
+    """Lists a small workspace again at each call, and a large one less often."""
 
     def __init__(self) -> None:
         self._last: Listing | None = None
@@ -92,10 +104,9 @@ class _Lister:
         if last and is_recent and (last.is_complete or folder == self._folder):
             return last
         new = list_files(root, folder)
-        taken = time.monotonic() - start
-        self._good_until = start + 20 * taken if taken > _QUICK_S else 0.0
+        self._good_until = time.monotonic() + new.entries * _GOOD_FOR_S_PER_ENTRY * (new.entries > _FEW_ENTRIES)
         self._folder, self._revision = folder, revision
-        self._last = last if last and (last.root, last.stamps) == (new.root, new.stamps) else new
+        self._last = last if last and last.stamps == new.stamps else new
         return self._last
 
 
@@ -107,6 +118,12 @@ def _lister(_root: str) -> _Lister:
 def recent_listing(root: str, folder: str, revision: int) -> Listing:
     """The same object for as long as no file changes."""
     return _lister(root).listing(root, folder, revision)
+
+
+@lru_cache(maxsize=16)
+def is_small(root: str) -> bool:
+    """Whether it can be listed with no delay that anyone would notice."""
+    return all(total <= _QUICK_ENTRIES for total in accumulate(count for count, _ in _folders_under(root, None)))
 
 
 def list_files(root: str, folder: str) -> Listing:
@@ -121,17 +138,17 @@ def list_files(root: str, folder: str) -> Listing:
             added |= files
             if entries > MAX_ENTRIES or size > MAX_BYTES or len(stamps) + len(added) > MAX_FILES:
                 own = stamps if listed else next(_folders_under(outer, None))[1]
-                return Listing(listed or outer, own if len(own) <= MAX_FILES else {}, is_complete=False)
+                return Listing(root, own if len(own) <= MAX_FILES else {}, is_complete=False, entries=entries)
         stamps |= added
         listed = outer
         if outer == root:
             break
-    return Listing(root, stamps, is_complete=True)
+    return Listing(root, stamps, is_complete=True, entries=entries)
 
 
 def _folders_under(top: str, excluded: str | None) -> Iterator[tuple[int, dict[str, Stamp]]]:
     """For each folder, the number of its entries, and its source files. Links to folders are not followed."""
-    pending = [top]
+    pending, is_flat = [top], _holds_everything(top)
     while pending:
         folder, files = pending.pop(), {}
         try:
@@ -143,7 +160,8 @@ def _folders_under(top: str, excluded: str | None) -> Iterator[tuple[int, dict[s
         for entry in () if is_installed else entries:
             try:
                 if entry.is_dir(follow_symlinks=False):
-                    pending += [entry.path] * (entry.name not in _SKIPPED_FOLDERS and entry.path != excluded)
+                    is_skipped = is_flat or entry.name in _SKIPPED_FOLDERS or entry.path == excluded
+                    pending += [] if is_skipped else [entry.path]
                 elif entry.name.endswith(_SUFFIXES) and entry.is_file():
                     status = entry.stat()
                     files[entry.path] = status.st_mtime_ns, status.st_size

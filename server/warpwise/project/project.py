@@ -10,7 +10,8 @@ from warpwise.project import scanning
 from warpwise.project.arguments import Flag
 from warpwise.project.flags import build_flags, in_force, is_built_alone, project_flags
 from warpwise.project.index import Index, index_of
-from warpwise.project.listing import HEADER_SUFFIXES, Listing, absolute, nearest, recent_listing
+from warpwise.project.listing import HEADER_SUFFIXES, Listing, absolute, is_small, nearest, recent_listing
+from warpwise.project.summaries import is_cached
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel
 from warpwise.source.tokens import tokenize
@@ -42,7 +43,7 @@ class Project:
 
     def open(self, path: str, texts: Mapping[str, str]) -> SourceFile:
         """In the context of a file that includes it, if there is one. The `texts` win over the disk."""
-        index = index_of(self.listing, texts, waits=self.waits or path.endswith(HEADER_SUFFIXES))
+        index = self._index(texts, waits=path.endswith(HEADER_SUFFIXES))
         contexts = index.contexts(index.listing.spelling(path)) if index else []
         views = self._views(path, contexts[:MAX_CONTEXTS], texts) if contexts else iter(())
         source = None if contexts and is_built_alone(path, self.root) else next(views, None)
@@ -57,17 +58,17 @@ class Project:
 
     def launchers_of(self, source: SourceFile, kernel: Kernel, *, waits: bool) -> Iterator[tuple[SourceFile, Kernel]]:
         """The other files that launch the kernel, each with the kernel as it sees it. The nearest come first."""
-        index = index_of(self.listing, source.texts, waits=waits or self.waits)
+        index = self._index(source.texts, waits=waits)
         if index is None:
             return
         own, home = index.listing.spelling(source.path), index.listing.spelling(kernel.path)
         definers = index.defining_kernel(kernel.name)
-        mentioning = [path for path in index.mentioning(kernel.name, home) if path == home or path not in definers]
-        if set(mentioning) <= {own}:
-            return
-        reach = index.compiled_with([home, *index.declaring_kernel(kernel.name)])
-        paths = [path for path in mentioning if path != own and path in reach]
-        for path in islice(_using(index, paths, kernel.name), MAX_LAUNCHING_FILES):
+        # The index misses the prototypes of a kernel whose `__global__` is a macro's.
+        declarers = index.declaring_kernel(kernel.name) if home in definers else index.mentioning(kernel.name, home)
+        reach = index.compiled_with([home, *declarers]) - (set(definers) - {home})
+        names = index.names_for(kernel.name, home, reach.__contains__) if reach != {own} else {}
+        paths = (path for path in islice(names, _MAX_LOOKED_AT) if path != own and _uses(index, path, names[path]))
+        for path in islice(paths, MAX_LAUNCHING_FILES):
             other = self._beside(source, path)
             seen = seen_from(other, kernel) if other else None
             is_bound = home in nearest([home, *definers], path) and not _is_private(source, kernel)
@@ -77,7 +78,7 @@ class Project:
                 yield other, seen
 
     def callers_of(self, source: SourceFile, function: str) -> tuple[SourceFile, ...]:
-        index = index_of(self.listing, source.texts, waits=self.waits)
+        index = self._index(source.texts, waits=False)
         if index is None or function == "main":
             return ()
         home = index.listing.spelling(source.path)
@@ -85,13 +86,18 @@ class Project:
         definers = [path for path in others if scanning.defines_function(index.code(path), function)]
         paths = [path for path in others if path not in definers and home in nearest([home, *definers], path)]
         callers = []
-        for path in islice(_using(index, paths, function), MAX_CALLING_FILES):
+        for path in islice((each for each in paths if _uses(index, each, [function])), MAX_CALLING_FILES):
             other = self._beside(source, path)
             if other and other.view_of(source.path):
                 callers.append(other)
             elif other and other.declares_function(function):
                 callers.append(_linked(other, (source,)))
         return tuple(callers)
+
+    def _index(self, texts: Mapping[str, str], *, waits: bool) -> Index | None:
+        waits |= self.waits
+        is_in_reach = waits or is_cached(self.root) or is_small(self.root)
+        return index_of(self.listing, texts, waits=waits) if is_in_reach else None
 
     def _alone(self, path: str, texts: Mapping[str, str]) -> SourceFile:
         flags = build_flags(self.flags_for(path), self.architecture)
@@ -150,8 +156,9 @@ def _linked(source: SourceFile, others: tuple[SourceFile, ...]) -> SourceFile:
     return source.linked_to(others)
 
 
-def _using(index: Index, paths: list[str], name: str) -> Iterator[str]:
-    return (path for path in paths[:_MAX_LOOKED_AT] if scanning.uses_function(index.code(path), name))
+def _uses(index: Index, path: str, names: list[str]) -> bool:
+    code = index.code(path)
+    return any(scanning.uses_function(code, name) for name in names)
 
 
 def _only_declares(source: SourceFile, kernel: Kernel) -> bool:

@@ -12,6 +12,7 @@ _INCLUDE = re.compile(rb'\#[ \t]*include[ \t]*["<]([^">\n]{1,500})[">]')
 _NOT_CODE = re.compile(rb"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])'""", re.DOTALL)
 _PARAMETERS = rb"\s*+\((?:[^;{}()]++|\([^;{}()]*+\))*+\)\s*+"
 _KERNEL = re.compile(rb"__global__[^;{}]{0,300}?\b(?!__)(\w++)" + _PARAMETERS + rb"([;{])")
+_DEFINE = re.compile(rb"\#[ \t]*define[ \t]+(\w+)((?:\\[ \t\r]*\n|[^\n])*+)")
 _TYPE_END = rb"(?:\b(?!(?:return|else|do)\b)\w++\s++|[\w>]\s*+[*&]\s*+|::)"
 
 
@@ -61,8 +62,13 @@ def defines_function(code: bytes, name: str) -> bool:
     return any(_is_declared(code, before, end, rb"\{") for before, end in _places(code, name))
 
 
+def macros_using(code: bytes, name: str) -> list[str]:
+    return [decode(macro) for macro, body in _DEFINE.findall(code) if _places(body, name)]
+
+
 def uses_function(code: bytes, name: str) -> bool:
-    """In any way but to declare or define it."""
+    """In any way but to declare it, define it, or make a macro of it."""
+    code = _DEFINE.sub(b"", code)
     places = _places(code, name)
     return any(not any(_is_declared(code, *place, ending) for ending in (b";", rb"\{")) for place in places)
 

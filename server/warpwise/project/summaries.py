@@ -11,7 +11,7 @@ from typing import TypeAlias
 import msgpack
 
 from warpwise.domain.home import warpwise_home
-from warpwise.project.listing import Listing
+from warpwise.project.listing import Listing, is_small
 from warpwise.project.scanning import Summary, content, summarise
 from warpwise.source.text import Stamp, stamp_of
 
@@ -25,8 +25,7 @@ _Entries: TypeAlias = dict[str, tuple[Stamp, Summary]]
 
 
 class _Summaries:
-    def __init__(self, root: str) -> None:
-        self._file = f"{hashlib.sha256(os.fsencode(root)).hexdigest()[:24]}-{FORMAT_VERSION}.msgpack"
+    def __init__(self) -> None:
         self._entries: _Entries = {}
         self._listing: Listing | None = None
         self._result: Mapping[str, Summary] = {}
@@ -35,7 +34,7 @@ class _Summaries:
     def of(self, listing: Listing, *, waits: bool) -> Mapping[str, Summary] | None:
         if listing is self._listing:
             return self._result
-        cache = warpwise_home() / "index" / self._file
+        cache = _cache_of(listing.root)
         if self._is_much(listing) and stamp_of(str(cache)) != self._loaded:
             self._loaded = stamp_of(str(cache))
             self._entries |= {path: each for path, each in _load(cache).items() if listing.stamps.get(path) == each[0]}
@@ -44,7 +43,7 @@ class _Summaries:
             return None
         self._entries |= {path: (listing.stamps[path], summarise(content(path))) for path in self._stale(listing)}
         self._entries = {path: self._entries[path] for path in listing.stamps}
-        if is_much:
+        if is_much or not (is_small(listing.root) or is_cached(listing.root)):
             _save(cache, self._entries)
         self._listing, self._result = listing, {path: summary for path, (_, summary) in self._entries.items()}
         return self._result
@@ -57,8 +56,16 @@ class _Summaries:
 
 
 @lru_cache(maxsize=2)
-def _summaries(root: str) -> _Summaries:
-    return _Summaries(root)
+def _summaries(_root: str) -> _Summaries:
+    return _Summaries()
+
+
+def _cache_of(root: str) -> Path:
+    return warpwise_home() / "index" / f"{hashlib.sha256(os.fsencode(root)).hexdigest()[:24]}-{FORMAT_VERSION}.msgpack"
+
+
+def is_cached(root: str) -> bool:
+    return stamp_of(str(_cache_of(root)))[1] >= 0
 
 
 def summaries_of(listing: Listing, *, waits: bool) -> Mapping[str, Summary] | None:

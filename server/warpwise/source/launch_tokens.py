@@ -17,7 +17,10 @@ def made(text: str, place: Token) -> list[Token]:
 
 
 def placed(tokens: Sequence[Token], place: Token) -> list[Token]:
-    return [place._replace(kind=SPELLED if token.text == OPENING else token.kind, text=token.text) for token in tokens]
+    return [
+        place._replace(kind=SPELLED if token.text == OPENING else token.kind, text=token.text, spaced=token.spaced)
+        for token in tokens
+    ]
 
 
 def joined_chevrons(tokens: Sequence[Token]) -> list[Token]:

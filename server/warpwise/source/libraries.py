@@ -54,6 +54,10 @@ LIBRARIES = (
     Library("cooperative_groups/reduce.h", ("cooperative_groups/reduce",), "", ("reduce",)),
     Library("cooperative_groups/scan.h", ("cooperative_groups/scan",), "", ("inclusive_scan", "exclusive_scan")),
     Library("cooperative_groups/memcpy_async.h", ("cooperative_groups/memcpy_async",), "memcpy_async wait wait_prior"),
+    Library("thrust/complex.h", ("thrust/",), "thrust::complex"),
+    Library("thrust/pair.h", ("thrust/",), "thrust::pair thrust::make_pair"),
+    Library("thrust/tuple.h", ("thrust/",), "thrust::tuple thrust::make_tuple thrust::get thrust::tie"),
+    Library("thrust/functional.h", ("thrust/",), "thrust::plus thrust::maximum thrust::minimum thrust::less"),
     Library("curand_kernel.h", ("curand_kernel.h",), "", ("curand",), True),
     Library("cub/cub.cuh", ("cub/",), "cub", ("BlockRe", "BlockScan", "BlockLoad", "BlockRadix", "WarpRe", "WarpScan")),
 )

@@ -7,6 +7,7 @@ from functools import lru_cache
 from warpwise.domain.kernel import BuildFlags, DeviceCode
 from warpwise.source.declarations import Declaration, host_members
 from warpwise.source.defines import define_tokens, predefined
+from warpwise.source.dialect import needs_cpp20, obstacle_in, with_constexpr, without_compound_literals
 from warpwise.source.layout import lay_out
 from warpwise.source.libraries import LIBRARY_SWITCHES, needed_headers, spellings_of
 from warpwise.source.macros import Expander
@@ -15,7 +16,6 @@ from warpwise.source.unit import Unit
 
 _MEMORY_SPACES = frozenset({"__device__", "__constant__", "__managed__"})
 _LIBRARY_NAMESPACES = {"cooperative_groups": "cooperative_groups.h", "nvcuda": "mma.h", "cub": "cub/cub.cuh"}
-_NOT_PLAIN_NUMBERS = _MEMORY_SPACES | {"constexpr", "extern", "template", "int", "*", "&", "[", "{", "::"}
 _ANY_CODE = ""
 
 
@@ -37,14 +37,21 @@ def slice_kernel(unit: Unit, kernel: Declaration, roots: str) -> DeviceCode:
         reach.keep(assertion)
     reach.close()
     path = kernel.head.names[0].path
-    text = lay_out(reach.tokens(), path)
-    missing = tuple(sorted(unit.missing_includes))
-    defines = _defines(unit, flags, reach.macros)
-    return DeviceCode(path, text, defines, headers, _variables(reach.kept), missing, flags.options)
+    tokens = without_compound_literals(with_constexpr(unit, reach.kept, reach.tokens()))
+    return DeviceCode(
+        path=path,
+        text=lay_out(tokens, path),
+        defines=_defines(unit, flags, reach.macros),
+        headers=headers,
+        variables=_variables(reach.kept),
+        missing_headers=tuple(sorted(unit.missing_includes)),
+        options=tuple(dict.fromkeys((*flags.options, *["--std=c++20"] * needs_cpp20(tokens)))),
+        obstacle=obstacle_in(unit, tokens, reach.names),
+    )
 
 
 class _Reach:
-    """Follows names. It ignores scopes and overloads, and so may keep more than is needed, but never less."""
+    """Follows names. It ignores overloads and most scopes, and so may keep more than is needed, but never less."""
 
     def __init__(self, unit: Unit) -> None:
         self.names: set[str] = set()
@@ -54,6 +61,9 @@ class _Reach:
         self._written: set[int] = set()
         self._pending = [_ANY_CODE]
         self._by_name = _by_name(unit)
+        directives = (each for each in unit.declarations if each.head.kind == "using namespace")
+        self._open_namespaces = {token.text for each in directives for token in unit.expanded[each.start : each.end]}
+        self._out_of_sight: list[Declaration] = []
 
     def keep(self, declaration: Declaration) -> None:
         if declaration in self.kept:
@@ -61,6 +71,7 @@ class _Reach:
         if declaration.problem:
             raise declaration.problem
         self.kept.add(declaration)
+        self._open_namespaces.update(declaration.namespace)
         start = declaration.start
         if declaration.head.class_body is not None:
             for member in host_members(self._unit.expanded[start : declaration.end], declaration.head.class_body):
@@ -81,19 +92,28 @@ class _Reach:
 
     def close(self) -> None:
         while self._pending:
-            name = self._pending.pop()
-            if name not in self.names:
-                self.names.add(name)
-                for declaration in self._by_name.get(name, ()):
+            while self._pending:
+                name = self._pending.pop()
+                if name not in self.names:
+                    self.names.add(name)
+                    self._out_of_sight += self._by_name.get(name, ())
+            waiting, self._out_of_sight = self._out_of_sight, []
+            for declaration in waiting:
+                if self._is_in_sight(declaration):
                     self.keep(declaration)
+                else:
+                    self._out_of_sight.append(declaration)
+
+    def _is_in_sight(self, declaration: Declaration) -> bool:
+        """A library's namespace that the code never names is not where the code's own names lead."""
+        tokens = self._unit.expanded
+        names = [name for scope in declaration.scopes if tokens[scope.start].text != "inline" for name in scope.names]
+        return not names or names[-1] in self.names or names[-1] in self._open_namespaces
 
     def tokens(self) -> list[Token]:
         definitions = {index for name in self.macros for index in self._unit.macro_lines.get(name, ())}
         indices = sorted({*self._written, *definitions, *self._unit.packing_lines})
         tokens = [self._unit.written[index] for index in indices]
-        promoted = {_constant_keyword(self._unit, each) for each in self.kept} - {None}
-        if promoted:
-            tokens = [token._replace(text="constexpr") if token in promoted else token for token in tokens]
         unclosed = {scope for declaration in self.kept for scope in declaration.scopes if scope.closing is None}
         return tokens + [tokens[-1]._replace(kind="symbol", text="}", line=tokens[-1].line + 1)] * len(unclosed)
 
@@ -126,14 +146,6 @@ def _by_name(unit: Unit) -> Mapping[str, list[Declaration]]:
         for name in _wanted_by(unit, declaration):
             declarations[name].append(declaration)
     return declarations
-
-
-def _constant_keyword(unit: Unit, declaration: Declaration) -> Token | None:
-    """The `const` of a host's number. nvcc folds `const float half = 1 / two;`, and NVRTC only if it is constexpr."""
-    head = declaration.head
-    if head.kind != "variable" or head.uninitialised or not head.words.isdisjoint(_NOT_PLAIN_NUMBERS):
-        return None
-    return next((token for token in unit.expanded[declaration.start : declaration.end] if token.text == "const"), None)
 
 
 def _wanted_by(unit: Unit, declaration: Declaration) -> list[str]:

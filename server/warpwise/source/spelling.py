@@ -17,7 +17,7 @@ from warpwise.source.macros import Expander, Macro
 from warpwise.source.runtime_launches import RUNTIME_LAUNCHES, without_runtime_launches
 from warpwise.source.syntax import parse_range
 from warpwise.source.text import encode
-from warpwise.source.tokens import Token, after_group, text_at
+from warpwise.source.tokens import Token, after_group, text_at, would_join
 from warpwise.source.unit import Unit
 from warpwise.source.wrappers import Wrapper, inlined, read_wrapper
 
@@ -90,7 +90,7 @@ class SpelledLaunches:
         tokens = [
             token
             if token.path == name.path and name.start <= token.start < written[-1].end
-            else name._replace(kind=token.kind, text=token.text)
+            else name._replace(kind=token.kind, text=token.text, spaced=token.spaced)
             for token in joined_chevrons(expander.expand(written))
         ]
         return [token._replace(kind=SPELLED) if token.text == OPENING else token for token in tokens]
@@ -100,9 +100,10 @@ class SpelledLaunches:
         for index, token in enumerate(tokens):
             if token.kind == "directive" and text_at(tokens, index - 1) not in (";", "{", "}"):
                 continue
+            self._data += b" " * (token.spaced or would_join(text_at(tokens, index - 1), token.text))
             self._starts.append(len(self._data))
             self._tokens.append(token)
-            self._data += encode(f"\n{token.text}\n" if token.kind == "directive" else f"{token.text} ")
+            self._data += encode(f"\n{token.text}\n" if token.kind == "directive" else token.text)
         return start, len(self._data)
 
     def _sites(self, data: bytes, span: tuple[int, int]) -> Iterator[LaunchSite]:

@@ -80,13 +80,13 @@ def spell(tokens: Iterable[Token]) -> str:
     """The tokens as one line of text."""
     parts: list[str] = []
     for token in tokens:
-        if parts and (token.spaced or _would_join(parts[-1], token.text)):
+        if parts and (token.spaced or would_join(parts[-1], token.text)):
             parts.append(" ")
         parts.append(token.text)
     return "".join(parts)
 
 
-def _would_join(left: str, right: str) -> bool:
+def would_join(left: str, right: str) -> bool:
     match = _TOKEN.match(encode(left + right))
     return match is not None and match.end() > len(encode(left))
 
