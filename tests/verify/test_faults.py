@@ -3,6 +3,7 @@
 import pytest
 
 from tests.verify.kernels import INDEX, scale, scale_spec
+from warpwise.verify.diagnosis import likely_fault
 from warpwise.verify.faults import find_fault
 
 UNGUARDED = scale(body=f"{INDEX} y[i] = a * x[i];")
@@ -64,3 +65,41 @@ def test_an_unknown_instruction_is_named_with_its_line(verdict):
 def test_an_original_that_writes_nothing_is_undecided(verdict):
     idle = scale(body=f"{INDEX} if (i < n && x[i] > 1e30f) y[i] = 1;")
     assert verdict(idle, idle, scale_spec()).outcome == "undecided"
+
+
+ALLOCATING = "cudaMalloc(&x, n * 4); cudaMalloc(&y, n * 4); scale<<<(n + 127) / 128, 128>>>(x, y, a, n);"
+COUNTING = """__global__ void count(const int* x, int* y, int n) {
+    __shared__ int bins[128]; bins[threadIdx.x] = 0; atomicAdd(&bins[x[threadIdx.x]], 1);
+    __syncthreads(); atomicAdd(y + threadIdx.x, bins[threadIdx.x]); }
+void run(int* x, int* y, int n) { count<<<n, 128>>>(x, y, n); }"""
+TWO_SIZES = """__global__ void rows(float* y, int w, int step) { y[blockIdx.x * step + threadIdx.x] += w; }
+void run(float* y, int w, int steps) { rows<<<w, 32>>>(y, w, steps); }"""
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        (RACY, "race"),
+        (COUNTING, "race"),
+        (scale(body=f"{INDEX} if (i < n) y[0] += x[i];"), "race"),
+        (scale("x[i + 1]", host=ALLOCATING), "out_of_bounds"),
+        (scale(host="scale<<<n, 2048>>>(x, y, a, n);"), "launch"),
+        (scale("x[i - 1]"), None),
+        (scale("table[i]", head="__constant__ float table[1024];"), None),
+        (SCATTER, None),
+        (TWO_SIZES, None),
+        (RACY.partition("void run")[0], None),
+    ],
+    ids=["barrier", "bins", "sum", "halo", "block", "unseen memory", "capacity", "data", "two sizes", "no launch"],
+)
+def test_a_fault_that_only_follows_from_guesses_is_not_told(workloads, text, kind):
+    (workload,) = workloads(text)
+    assert find_fault(workload)
+    assert getattr(likely_fault(workload), "kind", None) == kind
+
+
+def test_nothing_is_proved_on_a_guessed_launch(verdict):
+    unlaunched = scale().partition("void run")[0]
+    assert verdict(unlaunched, unlaunched).outcome == verdict(scale(), unlaunched).outcome == "undecided"
+    unreached = scale(host=f"if (n == -1) {{ {ALLOCATING} }}")
+    assert verdict(scale(), unreached).outcome == "different"

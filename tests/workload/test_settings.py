@@ -29,7 +29,7 @@ args = [
 
 def test_precedence(workloads, spec_from):
     spec = spec_from("sizes = [{ count = 128 }]")
-    commented = "// warpwise: count=1 << 8\n" + KERNEL + MAIN
+    commented = "// warpwise: count=1u << 8\n" + KERNEL + MAIN
     cases = [
         (workloads(KERNEL + MAIN), 512, "constant"),
         (workloads(commented), 256, "comment"),

@@ -122,7 +122,7 @@ class Arguments:
         self, name: str, declared: TypeName, value: Value, type: ValueType | None = None, read_only: bool = False
     ) -> Scalar | Buffer:
         if declared == TypeName(HANDLE, 1, is_const=declared.is_const):
-            return Buffer(name, "float", 1, "in", Fill("texture"), True)
+            return self._buffers.setdefault(name, Buffer(name, "float", 1, "in", Fill("texture"), True))
         if isinstance(value, Number) and value.value == 0:
             return Scalar(name, "uint64", 0)
         pointer = value if isinstance(value, Pointer) else Pointer(Memory(name), declared.element)

@@ -13,6 +13,8 @@ from warpwise.workload.formula import Formula, evaluate, names_in
 SHAPE_KEYS = ("grid", "block", "shared_bytes")
 _MARK = re.compile(r"\s*//+\s*warpwise:(.*)")
 _ASSIGNMENT = re.compile(r"(?<![\w.\]])([A-Za-z_](?:[\w.]|\[\d+\])*)\s*=(?!=)")
+_SUFFIXED = re.compile(r"(?<![\w.])(\d*\.?\d+\.?(?:[eE][-+]?\d+)?)(?:[fF]|[uUlL]{1,3})\b")
+"""A number as C writes it, such as `0.5f` or `1ull`."""
 _BOOLEANS = {"true": 1, "false": 0}
 
 
@@ -65,6 +67,7 @@ def _assignments(text: str) -> Mapping[str, str]:
 
 
 def _add(comment: Comment, name: str, text: str) -> None:
+    text = _SUFFIXED.sub(r"\1", text)
     if name in SHAPE_KEYS:
         formulas = _dimensions(text)
         if len(formulas) > (1 if name == "shared_bytes" else 3):

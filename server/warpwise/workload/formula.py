@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import warnings
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -71,7 +72,8 @@ def _parse(text: str) -> tuple[ast.expr, tuple[str, ...]]:
     if len(text) > MAX_LENGTH:
         raise InputError(f"an expression may have at most {MAX_LENGTH} characters")
     try:
-        tree = ast.parse(text.strip(), mode="eval").body
+        with warnings.catch_warnings(action="error"):
+            tree = ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(f"`{text}` is not an expression") from None
     return tree, tuple(dict.fromkeys(_checked_names(tree, text, 0)))

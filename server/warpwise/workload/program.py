@@ -9,7 +9,7 @@ from tree_sitter import Node
 
 from warpwise.source.file import SourceFile
 from warpwise.source.syntax import code_children, descendants, enclosing, node_text
-from warpwise.source.tokens import tokenize
+from warpwise.source.tokens import spell, tokenize
 from warpwise.workload.c_types import HANDLE, HANDLES, SCALARS, VECTORS, TypeName
 from warpwise.workload.functions import FunctionLowering, name_of
 from warpwise.workload.terms import Function, StructType, Term
@@ -92,9 +92,14 @@ class Program:
         if name in SCALARS or name == "auto" or self.struct(name):
             return None
         for source, node in self._named(name, "type_definition", "alias_declaration"):
-            for term in FunctionLowering(source, node.start_byte).statement(node).walk():
-                if term.kind == "alias" and term.text == name and term.type and term.type.name != "auto":
-                    return term.type
+            lowering, wanted = FunctionLowering(source, node.start_byte), TypeName(name)
+            given = dict(zip((each.name for each in lowering.template_of(node)), wanted.arguments, strict=False))
+            for term in lowering.statement(node).walk():
+                if term.kind == "alias" and term.text == wanted.stem and term.type and term.type.name != "auto":
+                    tokens = (
+                        token._replace(text=given.get(token.text, token.text)) for token in tokenize(term.type.name)
+                    )
+                    return replace(term.type, name=spell(tokens))
         return None
 
     def _struct(self, name: str) -> StructType | None:

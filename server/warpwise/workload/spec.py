@@ -50,7 +50,15 @@ class SpecArgument:
         if count is not None and count < 0:
             raise InputError(f"the count of `{self.name}` is {count}")
         fill = self.fill and Fill(self.fill, evaluate(self.low, size), evaluate(self.high, size))
+        if fill and fill.kind in ("uniform", "sorted", "randint", "offsets") and not self._is_range(fill):
+            raise InputError(f"`{self.name}` cannot be filled from {fill.low} to {fill.high}")
         return Buffer(self.name, self.type, count, self.role, fill)
+
+    def _is_range(self, fill: Fill) -> bool:
+        if self.type in FLOAT_TYPES and fill.kind in ("uniform", "sorted"):
+            return fill.low <= fill.high and math.isfinite(fill.high - fill.low)
+        lowest, highest = (0, 2**64) if fill.low >= 0 and fill.kind != "offsets" else (-(2**63), 2**63 - 1)
+        return lowest <= fill.low <= fill.high <= highest and fill.low < 2**63
 
 
 @dataclass(frozen=True)

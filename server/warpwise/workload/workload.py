@@ -8,7 +8,7 @@ from warpwise.domain.errors import CompileError, InputError
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel, LaunchSite
 from warpwise.workload.c_types import TypeName
-from warpwise.workload.comment import read_comment
+from warpwise.workload.comment import Comment, read_comment
 from warpwise.workload.context import Workload, located
 from warpwise.workload.defaults import KernelFacts
 from warpwise.workload.naming import Origin, TemplateGuess
@@ -45,7 +45,7 @@ def workloads_of(source: SourceFile, kernel: Kernel, device: Device, options: Wo
         indirect = launches_through_pointers(source, kernel)
         workloads = [each for site in indirect for each in _at_site(request, site, is_own=False)]
     workloads = workloads or [_first_that_compiles(request, None, request.route_without_site())]
-    if all(each.is_out_of_reach and each.guessed_grid is None for each in workloads):
+    if all(_needs_stand_in(each, comment) for each in workloads):
         workloads = _stand_in(request, workloads)
     _check_names(request, [each for workload in workloads for each in (workload, *workload.replaces)])
     return tuple(workloads)
@@ -73,6 +73,13 @@ def _first_that_compiles(request: Request, site: LaunchSite | None, route: Route
         with located(request.kernel, request.source, site):
             raise CompileError(message)
     return first
+
+
+def _needs_stand_in(workload: Workload, comment: Comment) -> bool:
+    """A comment that was written from a stand-in's guesses keeps it."""
+    if workload.site is None and (workload.guessed_grid is not None or "grid" in comment.shape):
+        return False
+    return workload.is_out_of_reach or ("grid" in comment.shape and workload.naming.is_diverted(workload.arrival))
 
 
 def _stand_in(request: Request, unreached: list[Workload]) -> list[Workload]:
