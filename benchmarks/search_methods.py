@@ -30,7 +30,8 @@ from warpwise.engine.problem import KernelProblem
 from warpwise.engine.requests import Request
 from warpwise.engine.workshop import Workshop
 from warpwise.search.graph import ReasoningGraph
-from warpwise.search.monte_carlo import MAX_CHOICES, MAX_STEPS, Search
+from warpwise.search.monte_carlo import MAX_STEPS, Search
+from warpwise.search.nodes import MAX_CHOICES
 from warpwise.search.problem import Attempt, Candidate
 from warpwise.search.storage import SHIPPED_GRAPH, load_graph
 from warpwise.workers.codec import name_of, pack, unpacker

@@ -9,6 +9,7 @@ from benchmarks.forecast_weights import measured_launch
 from warpwise.forecast.forecaster import forecast_launch
 from warpwise.forecast.weights import current_model
 from warpwise.search.storage import default_graph
+from warpwise.search.trails import load_trails
 
 
 @pytest.fixture(autouse=True)
@@ -30,3 +31,10 @@ def test_a_graph_keeps_its_steps_and_examples():
     graph = default_graph()
     assert {lesson.family for lesson in graph.lessons} == {"saxpy"}
     assert "float4" in graph.best_example("start", "vectorize_access", None).after
+
+
+def test_what_was_learned_adds_to_the_graph_and_searches_keep_their_paths(empty_home):
+    shutil.copytree(Path(__file__).with_name("learned_1"), empty_home, dirs_exist_ok=True)
+    assert default_graph().network.edges["warp_per_row", "vectorize_access"]["gain"] == pytest.approx(1.25)
+    (trail,) = load_trails()
+    assert (trail.kernel, [step.measured for step in trail.steps]) == ("matvec", [6.0, 7.5])

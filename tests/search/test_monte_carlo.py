@@ -134,7 +134,7 @@ def test_a_few_of_a_thousand_states_find_most_of_the_gain():
         problem = random_problem(seed)
         best = prod(max(1, *gains) for gains in problem.gains.values())
         shares.append(searched(problem, 60, seed=seed).best.speedup / best)
-    assert sum(shares) / len(shares) > 0.9
+    assert sum(shares) / len(shares) > 0.95
 
 
 def test_it_stops_when_nothing_has_improved_and_sooner_near_the_limit():

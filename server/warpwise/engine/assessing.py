@@ -43,8 +43,8 @@ def attempt(parent: Edition, technique: str, choice: int, screen: Screen) -> tup
     rewrite = next(islice(TECHNIQUES[technique].propose(built(parent).subject), choice, None), None)
     if rewrite is None:
         return None
-    plain = replace(rewrite, text="", assumes=tuple(rewrite.assumes), other_texts={})
-    return plain, assess(edition_after(parent, rewrite), screen)
+    # The edition holds the texts.
+    return replace(rewrite, text="", other_texts={}), assess(edition_after(parent, rewrite), screen)
 
 
 def edition_after(parent: Edition, rewrite: Rewrite) -> Edition:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from warpwise.engine.loading import Point, counterpart, kernels_of, source_of, workloads_for
 from warpwise.engine.requests import Request
@@ -33,7 +33,7 @@ class Built:
     kernel: Kernel
     workloads: tuple[Workload, ...]
 
-    @property
+    @cached_property
     def subject(self) -> Subject:
         return subject_of(self.workloads)
 

@@ -13,7 +13,9 @@ from warpwise.engine.loading import points_of
 from warpwise.engine.offers import FileEdit, Offer, RewriteStep
 from warpwise.engine.other_launches import files_that_may_launch
 from warpwise.engine.variants import files_of, request_with
+from warpwise.rewrites.aliasing import overlap_conditions
 from warpwise.rewrites.registry import TECHNIQUES
+from warpwise.rewrites.rewrite import Subject
 from warpwise.search.shortlist import SURE_GAIN
 from warpwise.verify.assumptions import NO_OVERLAP
 
@@ -65,7 +67,7 @@ class Offering:
         return f"None of the {candidates} candidates is surely {SURE_GAIN}× as fast"
 
     def _conditions(self, steps: Sequence[Step], verdict: Verdict) -> Iterator[str]:
-        yield from (f"it assumes that {each}" for each in _assumptions(steps, verdict))
+        yield from (f"it assumes that {each}" for each in _assumptions(self._built.subject, steps, verdict))
         # What was proved or checked at this file's launches says nothing of another file's.
         is_local = any(each.move.by_model or not TECHNIQUES[each.move.technique].suits_any_launch for each in steps)
         if is_local and (others := self._other_files):
@@ -87,13 +89,24 @@ def _told(step: Step, gain: float) -> RewriteStep:
     return RewriteStep(step.move.technique, step.rewrite.summary, step.rewrite.why or why, gain)
 
 
-def _assumptions(steps: Sequence[Step], verdict: Verdict) -> list[str]:
+def _assumptions(original: Subject, steps: Sequence[Step], verdict: Verdict) -> list[str]:
     """What the rewrites state and the verifier found, with nothing said twice."""
+    limits = [each for step in steps for each in step.rewrite.limits]
+    stated = [each for step in steps for each in step.rewrite.assumes if each not in limits]
+    is_told = bool(stated) and not any(step.move.by_model for step in steps)
+    if NO_OVERLAP in verdict.assumes and not is_told and not _has_separate_buffers(original):
+        stated = [NO_OVERLAP]
     found = [each for each in verdict.assumes if each != NO_OVERLAP]
-    # A later step may move the size limit of one that changed the launch. The verifier has seen where it ends up.
-    superseded = [step for step in steps if found and step.rewrite.changes_launch and step.rewrite.assumes]
-    stated = [each for step in steps if step not in superseded for each in step.rewrite.assumes]
-    # A mechanical rewrite that needs separate buffers either names them, or has proved it from the launch.
-    if NO_OVERLAP in verdict.assumes and (superseded or any(step.move.by_model for step in steps)):
-        stated.append(NO_OVERLAP)
-    return list(dict.fromkeys((*stated, *found)))
+    # A later step may move an earlier one's size limit. The verifier has seen where it ends up.
+    return list(dict.fromkeys((*stated, *(found or limits))))
+
+
+def _has_separate_buffers(subject: Subject) -> bool:
+    """The launches prove that no buffer which may be written overlaps another."""
+    workload, launch = next(subject.launches())
+    types = zip(subject.kernel.parameters, workload.compiled(launch).parameters, strict=False)
+    pointers = {each.name: type for each, type in types if type.is_pointer}
+    written = [name for name, type in pointers.items() if not type.is_read_only]
+    # The others are members of structs, or variables, of which nothing is proved.
+    is_all = len(pointers) == len(launch.buffers)
+    return is_all and all(overlap_conditions(subject, name, pointers) == () for name in written)

@@ -1,7 +1,8 @@
 """Monte Carlo graph search for a faster kernel, with priors from the reasoning graph."""
 
+from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf, log
 from random import Random
 from typing import Generic
@@ -11,7 +12,6 @@ from warpwise.search.nodes import DEAD_BAND, FAILED, Arm, Node, reward
 from warpwise.search.problem import Attempt, Candidate, Failure, Move, Problem, State
 
 MAX_STEPS = 8
-MAX_CHOICES = 8
 # Everything is counted in candidates and nothing is timed, so that a seed gives the same search on any machine.
 PATIENCE = 24
 PATIENCE_NEAR_LIMIT = 6
@@ -23,6 +23,9 @@ _LUCK = 0.15
 _EXPECTED = 48
 # A technique's first use may take the place of the steps before it, so it need not start from the best state.
 _FRESH_START = 0.5
+# Another line can take the steps that the best took later, so it is not as far behind as it looks.
+_COPIED_SHARE = 0.7
+_TURNS_BEFORE_LOOKING_BACK = 8
 
 
 class Search(Generic[State]):
@@ -71,7 +74,12 @@ class Search(Generic[State]):
 
     def _turn(self, best: Candidate[State], by_model: bool) -> bool:
         """A move that gives nothing new changes no hope, so the ranking holds until one does."""
-        arms = self._ranked(best, by_model)
+        values = {
+            node: node.value for node in self._nodes.values() if not self._problem.is_suspect(node.candidate.state)
+        }
+        rank = self._ranking(values, self._nodes[best.key])
+        self._open = [arm for arm in self._open if arm.left]
+        arms = sorted((arm for arm in self._open if arm.move.by_model == by_model and arm.node in values), key=rank)
         while arms:
             if by_model and self._guide and not arms[0].node.guided:
                 self._ask(self._guide, arms)
@@ -79,22 +87,24 @@ class Search(Generic[State]):
             self._problem.expect([Attempt(arm.node.candidate.state, arm.move, arm.choice) for arm in coming])
             if self._pull(arms[0]):
                 return True
-            if arms[0].choice >= MAX_CHOICES:
-                arms.pop(0)
+            arm = arms.pop(0)
+            arm.reconsider(self._tried[arm.move])
+            if arm.left:
+                insort(arms, arm, key=rank)
         return False
 
-    def _ranked(self, best: Candidate[State], by_model: bool) -> list[Arm[State]]:
-        self._open = [arm for arm in self._open if arm.choice < MAX_CHOICES]
-        sound = (node for node in self._nodes.values() if not self._problem.is_suspect(node.candidate.state))
-        values, top = {node: node.value for node in sound}, reward(best.speedup)
+    def _ranking(self, values: Mapping[Node[State], float], best: Node[State]) -> Callable[[Arm[State]], float]:
+        """Lowest for the arm that is hoped to lead to the fastest kernel."""
+        copies, top = {node: node.gains_to_copy(best) for node in values}, reward(best.candidate.speedup)
+        copied_share = _COPIED_SHARE * min(self.stalled_for / _TURNS_BEFORE_LOOKING_BACK, 1.0)
 
-        def score(arm: Arm[State]) -> float:
+        def allowance(arm: Arm[State]) -> float:
+            to_copy = sum(gain for technique, gain in copies[arm.node].items() if technique != arm.move.technique)
             behind = max(top - values[arm.node], 0.0)
-            forgiven = 0.0 if by_model or self._tried[arm.move] else _FRESH_START * min(arm.prior, 1.0) * behind
-            return values[arm.node] + arm.hope + forgiven
+            forgiven = 0.0 if self._tried[arm.move] else _FRESH_START * min(arm.prior, 1.0) * behind
+            return max(copied_share * to_copy, forgiven)
 
-        arms = [arm for arm in self._open if arm.move.by_model == by_model and arm.node in values]
-        return sorted(arms, key=score, reverse=True)
+        return lambda arm: -(values[arm.node] + arm.hope + (0.0 if arm.move.by_model else allowance(arm)))
 
     def _ask(self, guide: Callable[[State, Sequence[str]], str | None], arms: list[Arm[State]]) -> None:
         """Brings the guide's choice to the front."""
@@ -111,7 +121,7 @@ class Search(Generic[State]):
         follows = node.move.technique if node.move else START
         example = self._graph.best_example(follows, move.technique, node.candidate.limit) if move.by_model else None
         outcome = self._problem.attempt(Attempt(node.candidate.state, move, arm.choice), example)
-        arm.choice = MAX_CHOICES if outcome is None else arm.choice + 1
+        arm.left = [each for each in arm.left if each < arm.choice or (outcome and each > arm.choice)]
         if outcome is None:
             return False
         if isinstance(outcome, Candidate) and not 0 < outcome.speedup < inf:
@@ -126,8 +136,20 @@ class Search(Generic[State]):
             self._back_up(arm, FAILED)
         else:
             self._back_up(arm, log(outcome.speedup / node.candidate.speedup))
-            self._add(Node(outcome, node, move))
+            self._add(child := Node(outcome, node, move))
+            self.stalled_for -= not move.by_model and self._is_catching_up(child)
         return True
+
+    def _is_catching_up(self, node: Node[State]) -> bool:
+        """It gained, and would pass the best if it gained what the best did from the steps that it lacks."""
+        best, candidate = self.best, node.candidate
+        to_copy = sum(node.gains_to_copy(self._nodes[best.key]).values())
+        has_gained = node.parent is not None and candidate.speedup > node.parent.candidate.speedup * DEAD_BAND
+        return (
+            has_gained
+            and not candidate.is_slower_somewhere
+            and log(best.speedup / candidate.speedup * DEAD_BAND) < to_copy
+        )
 
     def _count(self, move: Move, has_failed: bool) -> None:
         self.candidates += 1
@@ -141,10 +163,10 @@ class Search(Generic[State]):
         """To the state that it was tried at, and to the same move at every other."""
         if not arm.gains:
             self._tried[arm.move].append(arm)
-        arm.gains.append(gain)
+        arm.gains[arm.choice] = gain
         arm.node.fruitless += gain < log(DEAD_BAND)
-        if arm.gains.count(FAILED) >= _MOST_FAILED_CHOICES:
-            arm.choice = MAX_CHOICES
+        if list(arm.gains.values()).count(FAILED) >= _MOST_FAILED_CHOICES:
+            arm.left = []
         for each in self._open:
             if each.move == arm.move:
                 each.reconsider(self._tried[arm.move])

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import copysign, log
+from statistics import fmean
 from typing import Generic
 
 from warpwise.search.problem import Candidate, Move, State
 
+MAX_CHOICES = 8
 DEAD_BAND = 1.03
 FAILED = -0.5
 """The log gain that a failure counts as."""
@@ -16,7 +19,7 @@ _STEP_COST = 0.02
 _SLOWER_COST = 0.15
 _UNMENDED_COST = 0.06
 _FRUITLESS_COST = 0.015
-_PARAMETER_LUCK = 0.08
+_PARAMETER_LUCK = 0.16
 _REPEAT_LUCK = 0.04
 
 _PARAMETER_SHARE = 0.1
@@ -48,10 +51,19 @@ class Node(Generic[State]):
             yield node
             node = node.parent
 
-    @property
+    @cached_property
     def techniques(self) -> list[str]:
-        """The latest first."""
         return [node.move.technique for node in self.line() if node.move]
+
+    def gains_to_copy(self, best: "Node[State]") -> dict[str, float]:
+        """What the best gained after the step at which their lines part, by techniques that this line has not used."""
+        own = set(self.line())
+        later = ((node.move, node, node.parent) for node in best.line() if node.parent not in own)
+        return {
+            move.technique: max(log(node.candidate.speedup / parent.candidate.speedup), 0.0)
+            for move, node, parent in later
+            if move and parent and move.technique not in self.techniques
+        }
 
     @property
     def first_slower(self) -> "Node[State]":
@@ -74,26 +86,41 @@ class Arm(Generic[State]):
     prior: float
     luck: float
     """Drawn once from the seed. It scales the prior."""
+    left: list[int] = field(default_factory=lambda: list(range(MAX_CHOICES)))
+    """The choices that may yet give a candidate."""
+    gains: dict[int, float] = field(default_factory=dict)
+    """Of the choices that have."""
     choice: int = 0
-    gains: list[float] = field(default_factory=list)
+    """The one to try next."""
     hope: float = 0.0
 
     def reconsider(self, tried: Sequence["Arm[State]"]) -> None:
         """`tried` are the arms of this move, at any state, that have given a candidate."""
-        self.hope = self._hope_of_next_choice() if self.gains else self._hope_of_first_choice(tried)
+        alike = [each for each in tried if each is not self and each.is_second_use == self.is_second_use]
+        known = {choice for each in alike for choice in each.gains}
+        choices = [*(each for each in self.left if each in known), *[x for x in self.left if x not in known][:1]]
+        hopes = {choice: self._hope_of(choice, alike, is_known=choice in known) for choice in choices}
+        if hopes:
+            self.choice = max(hopes, key=hopes.__getitem__)
+            self.hope = hopes[self.choice]
 
-    def _hope_of_next_choice(self) -> float:
-        best = max(self.gains)
-        return (best + self.gains[-1]) / 2 + self.luck * (_PARAMETER_LUCK + _PARAMETER_SHARE * abs(best))
+    @property
+    def is_second_use(self) -> bool:
+        return self.move.technique in self.node.techniques
 
-    def _hope_of_first_choice(self, tried: Sequence["Arm[State]"]) -> float:
-        """The graph's prior, drawn towards what the move gave in this search, and more so at states like this."""
-        is_used = self.move.technique in self.node.techniques
-        hoped, weights = self.luck * self.prior * (_SECOND_USE_SHARE if is_used else 1.0), 1.0
-        for other in tried:
-            if is_used == (self.move.technique in other.node.techniques):
+    def _hope_of(self, choice: int, others: Sequence["Arm[State]"], is_known: bool) -> float:
+        """This arm's own hope, drawn towards what the choice gave elsewhere, and more so at states like this one."""
+        hoped, weights = self._hope_of_new_choice(), 1.0
+        for other in others:
+            if choice in other.gains or not is_known:
                 apart = abs(log(other.node.candidate.speedup / self.node.candidate.speedup))
                 weight = _TWIN_WEIGHT / (1 + _UNLIKENESS * apart)
-                hoped += weight * (max(other.gains) + _REPEAT_LUCK)
+                hoped += weight * (other.gains[choice] + _REPEAT_LUCK if is_known else other._hope_of_new_choice())
                 weights += weight
         return hoped / weights
+
+    def _hope_of_new_choice(self) -> float:
+        if not self.gains:
+            return self.luck * self.prior * (_SECOND_USE_SHARE if self.is_second_use else 1.0)
+        best = max(self.gains.values())
+        return (best + fmean(self.gains.values())) / 2 + self.luck * (_PARAMETER_LUCK + _PARAMETER_SHARE * abs(best))
