@@ -31,7 +31,7 @@ from warpwise.ir.nodes import (
 from warpwise.ir.polynomial import Polynomial, Quotient, atom
 from warpwise.ir.scope import Scope
 from warpwise.ir.space import Axis, Origin, Space, index_value
-from warpwise.ir.tree import children, declared, find, names, rewritten, substituted
+from warpwise.ir.tree import children, declared, find, names, replaced, rewritten, substituted
 from warpwise.ir.types import INT, UNSIGNED
 
 _DIMENSIONS = range(3)
