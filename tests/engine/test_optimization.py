@@ -16,7 +16,7 @@ from warpwise.engine.finalists import Finalists
 from warpwise.engine.lineage import Variant
 from warpwise.engine.measuring import confirm, gpu_for
 from warpwise.engine.offers import SearchOptions
-from warpwise.engine.pool import Job, Pool
+from warpwise.engine.pool import Job, OutOfTimeError, Pool
 from warpwise.engine.requests import Request
 from warpwise.engine.variants import is_slower
 from warpwise.engine.workshop import Workshop
@@ -69,6 +69,7 @@ def test_a_crash_is_a_failed_candidate_and_the_launch_may_choose_by_size(optimiz
     monkeypatch.setattr("warpwise.search.monte_carlo._MOST_FAILED_CHOICES", 1)
     result = optimized("crashes", "by_size")
     assert (names_of(result.offer), result.candidates, len(result.offer.sizes)) == (["by_size"], 2, 2)
+    assert result.notes[0].startswith("crashes broke down")
 
 
 def test_a_rewrite_that_is_slower_at_one_size_is_not_offered(optimized):
@@ -84,7 +85,7 @@ def test_a_verified_gain_is_reported_at_once_and_is_what_the_budget_leaves(optim
             while not offers:
                 sleep(0.05)
                 meanwhile()
-            raise optimization.OutOfTimeError
+            raise OutOfTimeError
         return wait(pool, job, deadline, meanwhile)
 
     monkeypatch.setattr(Pool, "wait", waits_for_the_first_offer_and_no_longer)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from warpwise.domain.errors import WarpwiseError
+from warpwise.domain.errors import WarpwiseError, WorkerError
 from warpwise.engine import assessing
 from warpwise.engine.assessing import Assessment
 from warpwise.engine.editions import built
@@ -35,6 +35,8 @@ class KernelProblem:
         self.original = original
         self.variants: list[Variant] = []
         """Every one that was made. The same code is here once for each way that led to it."""
+        self.breakdowns: dict[str, WorkerError] = {}
+        """The first crash or hang of each technique that had one."""
         self._options = options
         self._workshop = workshop
         self._writer = writer
@@ -75,6 +77,8 @@ class KernelProblem:
         try:
             outcome = self._written(attempt, example) if attempt.move.by_model else self._rewritten(attempt)
         except WarpwiseError as error:
+            if isinstance(error, WorkerError):
+                self.breakdowns.setdefault(attempt.move.technique, error)
             return Failure(str(error))
         if outcome is None or isinstance(outcome, Failure):
             return outcome
