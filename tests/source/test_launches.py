@@ -48,7 +48,8 @@ FORMS = {
         "outer<scale<float>>(x, n);",
     ),
     "wrapper with a pointer": (
-        "namespace my { void start(void (*k)(float*, int), float* p, int m, int t = 128) { k<<<8, t>>>(p, m); } }",
+        "namespace my {"
+        "void start(void (*scale)(float*, int), float* p, int m, int t = 128) { scale<<<8, t>>>(p, m); } }",
         "my::start(&scale<float>, x, n);",
     ),
 }

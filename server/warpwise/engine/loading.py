@@ -12,7 +12,7 @@ from warpwise.engine.reports import KernelOutline, Outline
 from warpwise.engine.requests import Request
 from warpwise.project.arguments import Flag
 from warpwise.project.flags import build_flags, in_force
-from warpwise.project.listing import absolute, list_files, root_of
+from warpwise.project.listing import absolute, folder_for, list_files, root_of
 from warpwise.project.project import Project, seen_from
 from warpwise.project.summaries import summaries_of
 from warpwise.source.file import SourceFile
@@ -76,7 +76,7 @@ def flags_of(request: Request, source: SourceFile | None = None) -> tuple[Flag, 
     """Those that the request's file is compiled with, or the `source` of one of its workloads."""
     source, project = source or source_of(request), _project(request)
     flags = project.flags_for(source.context) if project else in_force(_settings(request))
-    folders = dict.fromkeys(str(Path(path).parents[name.count("/")]) for name, path in source.found_headers.items())
+    folders = dict.fromkeys(folder_for(name, path) for name, path in source.found_headers.items())
     return (*flags, *(Flag("-I", folder, FOUND) for folder in folders))
 
 

@@ -61,6 +61,15 @@ def nearest(paths: list[str], origin: str) -> list[str]:
     return [path for path in paths if distance(path, origin) == least]
 
 
+def _parts(name: str) -> list[str]:
+    return [part for part in name.split("/") if part not in ("", ".", "..")]
+
+
+def folder_for(name: str, header: str) -> str:
+    """The one in which an `#include` of the name finds the header."""
+    return str(Path(absolute(header)).parents[len(_parts(name)) - 1])
+
+
 @dataclass(frozen=True, eq=False)
 class Listing:
     root: str
@@ -77,7 +86,7 @@ class Listing:
 
     def ending_with(self, name: str) -> list[str]:
         """The files that an `#include` of this name could mean, given the right flag."""
-        parts = [part for part in name.split("/") if part not in ("", ".", "..")]
+        parts = _parts(name)
         suffix = os.sep + os.sep.join(parts)  # noqa: PTH118
         return [path for path in self._by_name.get(parts[-1], ()) if path.endswith(suffix)] if parts else []
 

@@ -7,7 +7,7 @@ around it are kept. The copies are parsed as if they came after the end of the f
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 
 from warpwise.source.declarations import Declaration
 from warpwise.source.heads import ATTRIBUTES
@@ -42,7 +42,7 @@ class SpelledLaunches:
         return self._tokens[max(bisect_right(self._starts, at_byte) - 1, 0)]
 
     def replaces(self, site: LaunchSite) -> bool:
-        """Whether the site is a macro's argument, which means only what the macro makes of it."""
+        """Whether the site is a macro's argument or a wrapper's own launch, which only their use gives a meaning."""
         return _opening_byte(site) in self._replaced
 
     def _functions(self) -> Iterator[list[Token]]:
@@ -58,6 +58,8 @@ class SpelledLaunches:
             tokens = without_runtime_launches(inlined(written, self._wrappers))
             if wrapper := read_wrapper(tokens):
                 self._wrappers.setdefault(wrapper.name, []).append(wrapper)
+                own = (token for callee, token in pairwise(written) if callee.text in wrapper.launched)
+                self._replaced.update(token.start for token in own if token.path == self._path)
             if tokens and tokens[0].path == self._path and any(token.kind == SPELLED for token in tokens):
                 yield _in_namespace(plain_dimensions(tokens), declaration.namespace)
 
