@@ -3,6 +3,8 @@
 from tests.corpus import ROOT
 
 MATMUL = (ROOT / "examples" / "matmul.cu").read_text()
+TECHNIQUE = "coalesce_access"
+"""One that pays on MATMUL. A test that names it is quick, and does not depend on what else the search knows."""
 SCALE = """__global__ void scale(float* x, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) x[i] *= 2.0f;
@@ -19,3 +21,8 @@ void run(const float* x, float* y, int rows, int cols) { sums<<<(rows + 63) / 64
 """
 # A rule for the emulated GPU, by which SUMS takes 3.1 times as long as its single-precision rewrite.
 DOUBLES_ARE_SLOW = {"ptx": "mul.f64", "us": 310}
+# MATMUL with its kernel in a header, and a launch that has to change with it.
+MATMUL_FILES = {
+    "matmul.cuh": MATMUL.partition("void multiply")[0],
+    "main.cu": '#include "matmul.cuh"\n' + "".join(MATMUL.partition("void multiply")[1:]),
+}

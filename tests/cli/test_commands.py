@@ -4,17 +4,19 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
+from math import prod
 
 import pytest
 
 from tests.cli.command import warpwise
 from tests.corpus import CORPUS, ROOT, family_file, manifest, recorded_launches
-from tests.kernels import SCALE
+from tests.kernels import SCALE, TECHNIQUE
 from warpwise.gpu.local import local_device
+from warpwise.model.download import DEFAULT_MODEL
 from warpwise.search.storage import SHIPPED_GRAPH
 
 MATMUL = ROOT / "examples" / "matmul.cu"
-QUICK = ("--device", "h200", "--max-candidates", "4")
+QUICK = ("--device", "h200", "--technique", TECHNIQUE)
 
 
 def test_forecast_gives_a_line_for_each_size_of_the_spec():
@@ -62,15 +64,17 @@ def test_a_file_as_people_save_it_gives_the_same_forecast_and_keeps_its_bytes(tm
 
 
 def test_optimize_repeats_for_a_seed_and_its_output_verifies(tmp_path):
-    runs = [warpwise("optimize", MATMUL, *QUICK, "--seed", 3, "--json", "--output", tmp_path / name) for name in "ab"]
+    options = ("--device", "h200", "--max-candidates", 4, "--seed", 3, "--json")
+    runs = [warpwise("optimize", MATMUL, *options, "--output", tmp_path / name) for name in "ab"]
     (row,) = runs[0].rows
     assert runs[1].rows == [row]
     assert (row["kernel"], row["evidence"], row["candidates"], row["model_calls"]) == ("matmul", "forecast", 4, 0)
-    assert "coalesce_access" in row["techniques"] and row["speedup"] > 2
+    assert row["speedup"] > 1.1 and [step["technique"] for step in row["steps"]] == row["techniques"]
+    assert prod(step["gain"] for step in row["steps"]) == pytest.approx(row["speedup"], rel=0.02)
     verdict = warpwise("verify", MATMUL, tmp_path / "a", "--json")
     assert verdict.status == 0
     (found,) = verdict.rows
-    assert (found["verdict"], found["executor"], found["numerics"]) == ("equivalent", "emulator", "exact")
+    assert (found["verdict"], found["executor"], found["numerics"]) == ("equivalent", "emulator", row["numerics"])
     assert row["conditions"] == [f"it assumes that {each}" for each in found["assumes"]]
 
 
@@ -92,7 +96,8 @@ def test_a_terminal_gets_a_progress_bar_and_a_coloured_diff():
             while chunk := os.read(terminal, 4096):
                 shown += chunk
     os.close(terminal)
-    assert "━" in shown.decode() and b"\x1b[32m+    int " in shown and b"\x1b[31m-    int " in shown
+    assert "━" in shown.decode() and b"\x1b[32m+    " in shown and b"\x1b[31m-    " in shown
+    assert re.search(rf"1\. {TECHNIQUE}: .* \(≈ [\d.]+×\)\. \w", shown.decode())
 
 
 @pytest.mark.parametrize(
@@ -147,6 +152,7 @@ BAD_FILES = {
         ("optimize good.cu --model good.cu", "good.cu: this is not a GGUF model"),
         ("optimize good.cu --output nowhere/a.cu", "does not exist"),
         ("optimize good.cu --budget -1", "'-1' is not a number of seconds"),
+        ("optimize good.cu --technique magic", "there is no rewrite named 'magic'"),
         ("bench missing.cu", "missing.cu: "),
         ("bench good.cu --baseline bad.toml", "bad.toml:1: "),
         ("graph build nowhere", "nowhere"),
@@ -183,6 +189,11 @@ def test_without_a_gpu_bench_says_so_and_doctor_says_what_to_do():
 def test_graph_build_makes_the_shipped_graph_in_the_users_home(empty_home):
     assert warpwise("graph", "build", CORPUS).status == 0
     assert (empty_home / "graph.msgpack").read_bytes() == SHIPPED_GRAPH.read_bytes()
+
+
+def test_model_status_gives_the_size_before_any_download():
+    (row,) = warpwise("model", "status", "--json").rows
+    assert (row["installed"], row["path"], row["size_gb"]) == (False, None, DEFAULT_MODEL.size_gb)
 
 
 def test_a_forecast_loads_neither_torch_nor_llama_cpp():

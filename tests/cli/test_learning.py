@@ -39,7 +39,8 @@ def test_calibrate_times_the_probes_on_an_unknown_gpu_and_keeps_its_fit(emulated
     emulated_gpu.script(name="NVIDIA Future 9000", free_bytes=300 << 20, us=40)
     driver = ("--driver", emulated_gpu.driver, "--json")
     (before,) = warpwise("forecast", MATMUL, *driver).rows
-    (row,) = warpwise("calibrate", *driver).rows
+    *progress, row = warpwise("calibrate", *driver, "--progress").rows
+    assert progress[0]["message"] and 0 <= progress[0]["progress"] < progress[-1]["progress"] <= 1
     assert row["launches"] == len(emulated_gpu.runs()) >= 16 and row["error_after"] < row["error_before"]
     assert list(json.loads((empty_home / "calibration.json").read_text())["devices"]) == [row["device"]]
     (after,) = warpwise("forecast", MATMUL, *driver).rows

@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import Future
 from pathlib import Path
+from urllib.request import url2pathname
 
 TIMEOUT_S = 90
 FULL_CAPABILITIES = {
@@ -26,6 +27,7 @@ FULL_CAPABILITIES = {
 PATIENT_CAPABILITIES = FULL_CAPABILITIES | {
     "workspace": {"applyEdit": True, "workspaceEdit": {"documentChanges": True}}
 }
+EXTENDED_CAPABILITIES = PATIENT_CAPABILITIES | {"experimental": {"warpwise": True}}
 WHOLE = {"start": {"line": 0, "character": 0}, "end": {"line": 100_000, "character": 0}}
 
 
@@ -49,7 +51,7 @@ def microseconds(hint):
 
 
 class Client:
-    def __init__(self, settings=None, capabilities=PATIENT_CAPABILITIES, environment=None):
+    def __init__(self, settings=None, capabilities=PATIENT_CAPABILITIES, environment=None, root=None):
         self.process = subprocess.Popen(
             [sys.executable, "-m", "warpwise", "serve"],
             stdin=subprocess.PIPE,
@@ -59,6 +61,7 @@ class Client:
         self.texts, self.versions = {}, {}
         self.received = []
         self.answer = lambda question: question["actions"][0]
+        self.review = lambda _rewrite: "accept"
         self.before_edit = lambda: None
         self._ids = itertools.count(1)
         self._pending = {}
@@ -66,7 +69,7 @@ class Client:
         self._news = threading.Condition()
         threading.Thread(target=self._read, daemon=True).start()
         options = {"processId": os.getpid(), "capabilities": capabilities, "initializationOptions": settings}
-        self.capabilities = self.request("initialize", options | {"rootUri": None})["capabilities"]
+        self.capabilities = self.request("initialize", options | {"rootUri": root and root.as_uri()})["capabilities"]
         self.notify("initialized", {})
 
     def __enter__(self):
@@ -130,11 +133,24 @@ class Client:
         document = {"uri": uri, "version": self.versions[uri]}
         self.notify("textDocument/didChange", {"textDocument": document, "contentChanges": [{"text": text}]})
 
+    def close(self, uri):
+        self.notify("textDocument/didClose", {"textDocument": {"uri": uri}})
+        del self.texts[uri], self.versions[uri]
+
+    def changed_on_disk(self, path):
+        self.notify("workspace/didChangeWatchedFiles", {"changes": [{"uri": path.as_uri(), "type": 2}]})
+
+    def published(self, uri):
+        """The diagnostics of the document as it is now, which come once all its forecasts are in."""
+        version = (uri, self.versions[uri])
+        found = self.wait_for("textDocument/publishDiagnostics", lambda p: (p["uri"], p.get("version")) == version)
+        return found["diagnostics"]
+
     def save(self, uri):
         self.notify("textDocument/didSave", {"textDocument": {"uri": uri}})
 
-    def hints(self, uri):
-        return self.request("textDocument/inlayHint", {"textDocument": {"uri": uri}, "range": WHOLE})
+    def hints(self, uri, lines=WHOLE):
+        return self.request("textDocument/inlayHint", {"textDocument": {"uri": uri}, "range": lines})
 
     def lenses(self, uri):
         return [lens["command"] for lens in self.request("textDocument/codeLens", {"textDocument": {"uri": uri}})]
@@ -156,9 +172,13 @@ class Client:
         params = {"command": command["command"], "arguments": command["arguments"], **more}
         return self.begin("workspace/executeCommand", params)
 
-    def optimize(self, uri, words="__global__", **more):
-        (action,) = (each for each in self.actions(uri, words) if "Optimize" in each["title"])
-        return self.execute(action["command"], **more)
+    def run(self, name, uri, **target):
+        command = {"command": f"warpwise.{name}", "arguments": [{"uri": uri, **target}]}
+        return self.execute(command).result(TIMEOUT_S)
+
+    def optimize(self, uri, technique=None, **more):
+        command = {"command": "warpwise.optimize", "arguments": [{"uri": uri, "technique": technique}]}
+        return self.execute(command, **more)
 
     def _read(self):
         with self.process.stdout as stream:
@@ -177,7 +197,11 @@ class Client:
             return
         method, params = message["method"], message.get("params")
         if "id" in message:
-            handlers = {"workspace/applyEdit": self._apply, "window/showMessageRequest": self.answer}
+            handlers = {
+                "workspace/applyEdit": self._apply,
+                "window/showMessageRequest": self.answer,
+                "warpwise/reviewRewrite": self.review,
+            }
             self.send({"id": message["id"], "result": handlers[method](params) if method in handlers else None})
         with self._news:
             self.received.append((method, params))
@@ -185,9 +209,11 @@ class Client:
 
     def _apply(self, params):
         self.before_edit()
-        (change,) = params["edit"]["documentChanges"]
-        uri = change["textDocument"]["uri"]
-        if change["textDocument"]["version"] != self.versions[uri]:
+        changes = {each["textDocument"]["uri"]: each for each in params["edit"]["documentChanges"]}
+        if any(each["textDocument"]["version"] != self.versions.get(uri) for uri, each in changes.items()):
             return {"applied": False}
-        self.change(uri, with_edits(self.texts[uri], change["edits"]))
+        for uri, change in changes.items():
+            if uri not in self.texts:
+                self.open(uri, Path(url2pathname(uri.removeprefix("file://"))).read_bytes().decode("utf-8-sig"))
+            self.change(uri, with_edits(self.texts[uri], change["edits"]))
         return {"applied": True}

@@ -10,22 +10,6 @@ from tests.lsp.client import FULL_CAPABILITIES, Client, microseconds
 ERROR, INFORMATION, HINT = 1, 3, 4
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Client(environment={"WARPWISE_HOME": str(tmp_path_factory.mktemp("home"))}) as client:
-        yield client
-
-
-@pytest.fixture
-def client(server):
-    yield server
-    for uri in list(server.texts):
-        server.notify("textDocument/didClose", {"textDocument": {"uri": uri}})
-        del server.texts[uri]
-    server.hints("file:///closed.cu")
-    server.received.clear()
-
-
 def test_the_hint_follows_the_size_in_the_comment(client, tmp_path):
     uri = client.open(tmp_path / "a.cu", MATMUL)
     (small,) = client.hints(uri)
@@ -66,8 +50,11 @@ def test_positions_are_utf16_and_only_line_endings_end_lines(client, tmp_path, e
     assert hint["position"] == {"line": 1, "character": len("__global__ void scale(float* x, int n) {  // ") + 2}
 
 
-def test_an_unsaved_document_gets_a_hint(client):
-    assert len(client.hints(client.open("untitled:Untitled-1", SCALE))) == 1
+@pytest.mark.parametrize("uri", ["untitled:Untitled-1", "file:///c%3A/My%20Code/%C3%A9/a.cu", "git:/a.cu?%7B%7D"])
+def test_a_document_that_is_not_on_this_disk_gets_a_hint_and_edits_under_its_own_uri(client, uri):
+    assert len(client.hints(client.open(uri, "\ufeff" + SCALE))) == 1
+    client.run("setWorkload", uri)
+    assert re.fullmatch(r"\ufeff// warpwise: n=\d+\n" + re.escape(SCALE), client.texts[uri])
 
 
 def test_markup_in_the_users_text_stays_text(client, tmp_path):
@@ -108,11 +95,17 @@ def test_a_costly_line_gets_a_hint_with_its_doc_and_its_quick_fix(client, tmp_pa
     diagnostic = client.diagnostic(lambda each: each.get("code") == "coalesce_access")
     assert (diagnostic["severity"], diagnostic["range"]["start"]["line"]) == (HINT, client.line_of(uri, "sum +="))
     assert diagnostic["codeDescription"]["href"].endswith("techniques.md#coalesce_access")
-    (fix,) = client.actions(uri, "sum +=", only=["quickfix"])
+    fixes = client.actions(uri, "sum +=", only=["quickfix"])
+    (fix,) = (each for each in fixes if each["diagnostics"] == [diagnostic])
+    # Elsewhere in the kernel, each technique that applies is a refactoring.
+    rewrites = {each["title"]: each["command"] for each in client.actions(uri, only=["refactor.rewrite"])}
+    assert rewrites[fix["title"]] == fix["command"]
+    assert {"tune_block", None} < {each["arguments"][0].get("technique") for each in rewrites.values()}
+    assert [title for title in rewrites if "Optimize" in title] == ["Optimize this kernel"]
     client.execute(fix["command"]).result()
     client.hints(uri)
-    assert "int col = " in client.texts[uri] and client.texts[uri] != MATMUL
-    assert client.actions(uri, "sum +=", only=["quickfix"]) == []
+    assert client.texts[uri] != MATMUL
+    assert "coalesce_access" not in [each.get("code") for each in client.published(uri)]
 
 
 RACY = """
@@ -149,7 +142,7 @@ def test_saving_a_header_updates_the_files_that_include_it(client, tmp_path):
     client.save(header.as_uri())
     assert "block 512" in client.hover(uri)
     header.write_text("#define BLOCK 1024\n")
-    client.notify("workspace/didChangeWatchedFiles", {"changes": [{"uri": header.as_uri(), "type": 2}]})
+    client.changed_on_disk(header)
     assert "block 1024" in client.hover(uri)
 
 
@@ -160,7 +153,7 @@ def test_a_kernel_from_a_header_has_its_hint_and_hover_at_its_launch(client, tmp
     (hint,) = client.hints(uri)
     assert hint["position"]["line"] == 1
     assert "block 256" in client.hover(uri, "scale<<<")
-    assert client.actions(uri, "scale<<<") == []
+    assert client.actions(uri, "scale<<<")[0]["title"] == "Optimize this kernel"
 
 
 def test_half_a_surrogate_pair_and_a_malformed_request_get_answers(client, tmp_path):

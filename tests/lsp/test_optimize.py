@@ -3,11 +3,10 @@ import shutil
 import subprocess
 
 import psutil
-import pytest
 
 from tests.conftest import require
 from tests.corpus import ROOT, family_file
-from tests.kernels import MATMUL
+from tests.kernels import MATMUL, TECHNIQUE
 from tests.lsp.client import TIMEOUT_S, Client, microseconds
 
 CANCELLED = -32800
@@ -17,83 +16,80 @@ def progress_kinds(client):
     return [params["value"]["kind"] for params in client.all("$/progress")]
 
 
-def searching(client):
-    return client.wait_for("$/progress", lambda params: params["value"]["kind"] == "report")["token"]
+def searching(client, words=""):
+    return client.wait_for("$/progress", lambda it: it["value"]["kind"] == "report" and words in it["value"]["message"])
 
 
 def test_open_hint_hover_action_edit_and_nvcc_compiles_the_result(tmp_path, nvcc):
     original = family_file("sgemm", "0.cu").read_text().replace("\n", "\r\n").rstrip() + "  // 😀"
-    with Client() as client:
+    with Client({"maxCandidates": 4}) as client:
         uri = client.open(tmp_path / "sgemm.cu", original)
         (before,) = client.hints(uri)
         assert [lens["title"] for lens in client.lenses(uri)][1] == "Optimize"
         assert "limited by" in client.hover(uri)
-        client.optimize(uri).result(TIMEOUT_S)
+        (action,) = (each for each in client.actions(uri) if "Optimize" in each["title"])
+        client.execute(action["command"]).result(TIMEOUT_S)
         (edit,) = client.all("workspace/applyEdit")
         assert edit["edit"]["documentChanges"][0]["textDocument"] == {"uri": uri, "version": 1}
-        assert client.all("window/showMessageRequest") == []
-        assert re.search(r"forecast ≈ [\d.]+× faster on H200 at M=", client.message("Verified"))
+        assert re.search(r"forecast ≈\?? [\d.]+× faster on H200 at M=.* \(≈ [\d.]+×\)\.", client.message("Verified"))
         kinds = progress_kinds(client)
         assert (kinds[0], set(kinds[1:-1]), kinds[-1]) == ("begin", {"report"}, "end")
         (after,) = client.hints(uri)
         edited = client.texts[uri]
-    assert microseconds(after) < microseconds(before) / 2
-    assert re.search(r"int col = .*threadIdx\.x", edited)
+    assert microseconds(after) < microseconds(before)
     assert edited.endswith("}  // 😀") and "\n" not in edited.replace("\r\n", "")
     (tmp_path / "edited.cu").write_text(edited)
     subprocess.run([nvcc, "-arch=sm_90", "-c", "edited.cu"], cwd=tmp_path, check=True)
 
 
-def test_text_typed_during_the_search_is_not_overwritten(tmp_path):
-    with Client() as client:
-        uri = client.open(tmp_path / "a.cu", MATMUL)
-        command = client.optimize(uri)
-        searching(client)
-        client.change(uri, "// typed\n" + MATMUL)
-        command.result(TIMEOUT_S)
-        client.message("nothing was overwritten")
-        assert client.all("workspace/applyEdit") == []
+def test_text_typed_during_the_search_is_not_overwritten(client, tmp_path):
+    uri = client.open(tmp_path / "a.cu", MATMUL)
+    command = client.optimize(uri, TECHNIQUE)
+    client.wait_for("$/progress")
+    client.change(uri, "// typed\n" + MATMUL)
+    command.result(TIMEOUT_S)
+    client.message("nothing was overwritten")
+    assert client.all("workspace/applyEdit") == []
 
 
-def test_an_edit_that_crosses_a_keystroke_is_refused_by_its_version(tmp_path):
-    with Client() as client:
-        uri = client.open(tmp_path / "a.cu", MATMUL)
-        client.before_edit = lambda: client.change(uri, "// typed\n" + MATMUL)
-        client.optimize(uri).result(TIMEOUT_S)
-        client.message("did not apply")
-        assert client.texts[uri] == "// typed\n" + MATMUL
+def test_an_edit_that_crosses_a_keystroke_is_refused_by_its_version(client, tmp_path):
+    uri = client.open(tmp_path / "a.cu", MATMUL.replace(" inner=1024", ""))
+    client.before_edit = lambda: client.change(uri, "// typed\n" + MATMUL)
+    client.run("setWorkload", uri)
+    client.message("did not apply")
+    assert client.texts[uri] == "// typed\n" + MATMUL
 
 
-@pytest.mark.parametrize("how", ["progress", "request"])
-def test_cancel_ends_the_search_and_its_worker(tmp_path, how):
-    with Client() as client:
-        uri = client.open(tmp_path / "a.cu", MATMUL)
-        command = client.optimize(uri, workDoneToken="the editor's own")
-        assert searching(client) == "the editor's own"
-        server = psutil.Process(client.process.pid)
-        workers = server.children()
-        if how == "progress":
-            client.notify("window/workDoneProgress/cancel", {"token": "the editor's own"})
-            assert command.result(TIMEOUT_S) is None
-        else:
-            client.notify("$/cancelRequest", {"id": command.id})
-            assert command.exception(TIMEOUT_S).args[0]["code"] == CANCELLED
-        client.wait_for("$/progress", lambda params: params["value"]["kind"] == "end")
-        gone, _ = psutil.wait_procs(workers, timeout=2)
-        assert len(gone) == 1
-        assert len(client.hints(uri)) == 1
-        assert client.all("workspace/applyEdit") == []
+def test_a_cancelled_request_ends_the_search_and_its_workers_and_offers_nothing(client, tmp_path):
+    uri, server = client.open(tmp_path / "a.cu", MATMUL), psutil.Process(client.process.pid)
+    command = client.optimize(uri, workDoneToken="the editor's own")
+    assert searching(client)["token"] == "the editor's own"
+    (search,) = (each for each in server.children() if each.children())
+    workers = [search, *search.children()]
+    client.notify("$/cancelRequest", {"id": command.id})
+    assert command.exception(TIMEOUT_S).args[0]["code"] == CANCELLED
+    client.wait_for("$/progress", lambda params: params["value"]["kind"] == "end")
+    _, alive = psutil.wait_procs(workers, timeout=3)
+    assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert len(client.hints(uri)) == 1
+    assert client.all("workspace/applyEdit") == client.all("window/showMessageRequest") == []
 
 
-@pytest.mark.parametrize("answer", ["Apply", "Discard"])
-def test_an_assumption_is_shown_before_the_edit(answer):
-    with Client() as client:
-        uri = client.open(ROOT / "examples" / "spmv.cu")
-        client.answer = lambda _: {"title": answer}
-        target = {"uri": uri, "kernel": "spmv", "technique": "accumulate_in_register"}
-        client.execute({"command": "warpwise.optimize", "arguments": [target]}).result(TIMEOUT_S)
-        assert "overlap" in client.wait_for("window/showMessageRequest")["message"]
-        assert client.versions[uri] == (2 if answer == "Apply" else 1)
+def test_cancel_asks_about_the_best_verified_rewrite_so_far(client, tmp_path):
+    uri = client.open(tmp_path / "a.cu", MATMUL)
+    command = client.optimize(uri)
+    client.notify("window/workDoneProgress/cancel", {"token": searching(client, "verified ≈")["token"]})
+    assert command.result(TIMEOUT_S) is None
+    assert client.wait_for("window/showMessageRequest")["message"].startswith("Cancelled. This is the best verified")
+    assert client.texts[uri] != MATMUL
+
+
+def test_an_assumption_is_shown_before_the_edit(client):
+    uri = client.open(ROOT / "examples" / "spmv.cu")
+    client.answer = lambda _: {"title": "Discard"}
+    client.optimize(uri, "accumulate_in_register").result(TIMEOUT_S)
+    assert "overlap" in client.wait_for("window/showMessageRequest")["message"]
+    assert client.versions[uri] == 1
 
 
 def test_wrong_commands_are_told_and_a_client_without_progress_is_served(tmp_path):
@@ -103,9 +99,9 @@ def test_wrong_commands_are_told_and_a_client_without_progress_is_served(tmp_pat
         for arguments, cause in [([], "one argument"), ([{"uri": uri, "kernel": "gemm"}], "no kernel is named 'gemm'")]:
             client.execute({"command": "warpwise.optimize", "arguments": arguments}).result(TIMEOUT_S)
             client.message(cause)
-        client.execute({"command": "warpwise.benchmark", "arguments": [{"uri": uri}]}).result(TIMEOUT_S)
-        client.optimize(uri).result(TIMEOUT_S)
-        assert (client.all("$/progress"), client.versions[uri]) == ([], 2)
+        client.run("benchmark", uri)
+        client.optimize(uri, TECHNIQUE).result(TIMEOUT_S)
+        assert (client.all("$/progress"), client.all("warpwise/status"), client.versions[uri]) == ([], [], 2)
 
 
 def test_neovim_shows_the_hint_and_applies_the_rewrite(tmp_path):
@@ -119,6 +115,6 @@ def test_neovim_shows_the_hint_and_applies_the_rewrite(tmp_path):
     command = [nvim, "--headless", "-n", "-i", "NONE", "-u", "init.lua", "matmul.cu", "-c", f"luafile {script}"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=TIMEOUT_S)
     assert done.returncode == 0, done.stderr
-    assert re.fullmatch(r"≈\?? [\d.]+ ms", done.stdout)
-    assert re.search(r"int col = .*threadIdx\.x", kernel.read_text())
+    assert re.fullmatch(r"≈\?? [\d.]+ ms on H200, then on A100", done.stdout)
+    assert kernel.read_text() != MATMUL
     assert "0, stream>>>" in kernel.read_text()

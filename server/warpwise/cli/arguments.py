@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from warpwise.cli.graph import add_show_arguments
 from warpwise.engine.offers import DEFAULT_BUDGET_S
 from warpwise.gpu.local import GpuChoice
 
@@ -37,9 +38,10 @@ def build_parser() -> ArgumentParser:
 
     serve = command("serve", "serve:serve", "run the language server on standard input and output")
     serve.add_argument("--stdio", action="store_true", help="accepted because editors pass it")
-    command(
-        "forecast", "forecast:forecast", "predict each kernel's time, and say what limits it", _file, _kernel_options
+    forecast = command(
+        "forecast", "forecast:forecast", "predict each kernel's time, and say what limits it", _kernel_options
     )
+    forecast.add_argument("file", type=Path, metavar="FILE", help="or a folder, to rank all the kernels in it")
     command(
         "optimize",
         "optimize:optimize",
@@ -50,15 +52,17 @@ def build_parser() -> ArgumentParser:
     )
     command("verify", "verify:verify", "check that a rewrite does what the original does", _two_files, _kernel_options)
     command("bench", "bench:bench", "time each kernel on this machine's GPU", _file, _kernel_options, _baseline_options)
-    command("calibrate", "learning:calibrate", "fit the forecaster to this machine's GPU", _gpu_options, _json)
+    command(
+        "calibrate", "learning:calibrate", "fit the forecaster to this machine's GPU", _gpu_options, _json, _progress
+    )
     command("train", "learning:train", "train the forecaster on the corpus and your measurements", _json)
     command("doctor", "doctor:doctor", "say what was found, and how to mend the rest", _gpu_options, _json)
-    command(
-        "download", "assets:download_model", "fetch the default model", _json, of=family("model", "the local model")
-    )
-    build = command(
-        "build", "assets:build_graph", "build it from a corpus", _json, of=family("graph", "the reasoning graph")
-    )
+    model = family("model", "the local model")
+    command("status", "model:status", "say whether the default model is here, and its size", _json, of=model)
+    command("download", "model:download", "fetch the default model", _json, _progress, of=model)
+    graph = family("graph", "the reasoning graph")
+    command("show", "graph:show", "draw it, and a search's path through it", add_show_arguments, of=graph)
+    build = command("build", "assets:build_graph", "build it from a corpus", _json, of=graph)
     build.add_argument("corpus", type=Path, nargs="?", default=Path("corpus"), help="the folder (default: corpus)")
     build.add_argument("--output", type=Path, metavar="FILE", help="default: your own graph, which is then used")
     store = family("store", "the stored measurements")
@@ -78,6 +82,10 @@ def _two_files(parser: ArgumentParser) -> None:
 
 def _json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
+
+
+def _progress(parser: ArgumentParser) -> None:
+    parser.add_argument("--progress", action="store_true", help="print the progress as JSON lines, and not as a bar")
 
 
 def _gpu_options(parser: ArgumentParser) -> None:
@@ -106,13 +114,15 @@ def _search_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--budget", type=_seconds, default=DEFAULT_BUDGET_S, metavar="SECONDS", help="for each kernel (default: 60)")
     add("--max-candidates", type=_count, metavar="N", help="stop after this many")
+    add("--technique", metavar="NAME", help="try only this mechanical rewrite")
+    _progress(parser)
     add("--seed", type=int, default=0, metavar="N")
     model = parser.add_mutually_exclusive_group().add_argument
     model("--model", type=Path, metavar="GGUF", help="default: the downloaded model, if there is one")
     model("--no-model", action="store_true", help="try only the mechanical rewrites")
     target = parser.add_mutually_exclusive_group().add_argument
     target("--output", type=Path, metavar="OUT.cu", help="write the rewritten file here, if there is a rewrite")
-    target("--write", action="store_true", help="change FILE itself")
+    target("--write", action="store_true", help="change FILE itself, and any other file that the rewrite needs")
 
 
 def _baseline_options(parser: ArgumentParser) -> None:

@@ -3,8 +3,10 @@
 from argparse import Namespace
 from itertools import groupby
 
+from warpwise.cli.fields import forecast_fields
 from warpwise.cli.kernels import LIMIT_S, for_each_kernel, request_for, target_device
 from warpwise.cli.output import DONE, print_json, say
+from warpwise.cli.ranking import rank
 from warpwise.cli.tables import print_table
 from warpwise.domain.forecast import LIMIT_NAMES
 from warpwise.engine import jobs, wording
@@ -14,12 +16,14 @@ from warpwise.workers.worker import Worker
 
 
 def forecast(arguments: Namespace) -> int:
+    if arguments.file.is_dir():
+        return rank(arguments)
     request = request_for(arguments.file, target_device(arguments), arguments)
     with Worker("analysis") as worker:
 
         def show(kernel: KernelOutline) -> int:
             launches = worker.call(jobs.analyse, request, kernel.position, True, limit_s=LIMIT_S).launches
-            for _, same_site in groupby(launches, key=lambda launch: launch.site_line):
+            for _, same_site in groupby(launches, key=lambda launch: launch.ordinal):
                 (_print_lines if arguments.json else _print_report)(kernel, list(same_site), request)
             return DONE
 
@@ -28,29 +32,7 @@ def forecast(arguments: Namespace) -> int:
 
 def _print_lines(kernel: KernelOutline, launches: list[LaunchReport], request: Request) -> None:
     for launch in launches:
-        forecast = launch.forecast
-        print_json(
-            kernel=kernel.name,
-            size=launch.size,
-            grid=launch.grid,
-            block=launch.block,
-            shared_bytes=launch.shared_bytes,
-            time_us=round(forecast.time_us, 3),
-            low_us=round(forecast.low_us, 3),
-            high_us=round(forecast.high_us, 3),
-            confident=forecast.confident,
-            limit=forecast.limit,
-            device=request.device.key,
-            instance=launch.instance,
-            warm_us=round(forecast.warm_us, 3),
-            measured_us=launch.measured and launch.measured.time_us,
-            doubts=forecast.doubts,
-            notes=forecast.notes,
-            assumed=[name for name, (_, origin) in launch.values.items() if origin == "assumed"],
-            findings=[
-                {"line": each.line, "technique": each.technique, "message": each.message} for each in forecast.findings
-            ],
-        )
+        print_json(kernel=kernel.name, **forecast_fields(launch, request))
 
 
 def _print_report(kernel: KernelOutline, launches: list[LaunchReport], request: Request) -> None:

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from warpwise.cli.output import report_error, worst
@@ -17,6 +18,7 @@ from warpwise.workers.worker import Worker
 
 LIMIT_S = 120.0
 """For one kernel's forecast or verdict, so that nothing can hang a command."""
+_local_device = cache(local_device)
 
 
 def gpu_choice(arguments: Namespace) -> GpuChoice:
@@ -26,13 +28,23 @@ def gpu_choice(arguments: Namespace) -> GpuChoice:
 def target_device(arguments: Namespace) -> Device:
     if arguments.device:
         return device_named(arguments.device)
-    return local_device(gpu_choice(arguments)) or device_named(DEFAULT_DEVICE)
+    return _local_device(gpu_choice(arguments)) or device_named(DEFAULT_DEVICE)
+
+
+def gpu_for(device: Device, arguments: Namespace) -> GpuChoice | None:
+    """None unless the device is this machine's."""
+    local = _local_device(gpu_choice(arguments))
+    return gpu_choice(arguments) if local and local.key == device.key else None
 
 
 def request_for(path: Path, device: Device, arguments: Namespace) -> Request:
+    return request_with_text(path, decode(read_bytes(path)), device, arguments)
+
+
+def request_with_text(path: Path, text: str, device: Device, arguments: Namespace) -> Request:
     return Request(
         path=str(path),
-        text=decode(read_bytes(path)),
+        text=text,
         device=device,
         defines=tuple(arguments.defines),
         include_dirs=tuple(arguments.include_dirs),

@@ -11,7 +11,7 @@ from warpwise.workers.worker import Worker
 
 
 def calibrate(arguments: Namespace) -> int:
-    with Worker("calibration") as worker, progress_bar("Timing the probes") as report:
+    with Worker("calibration") as worker, progress_bar("Timing the probes", arguments.progress) as report:
         result = worker.call(jobs.calibrate, gpu_choice(arguments), report)
     if arguments.json:
         print_json(**asdict(result) | {"device": result.device.key})

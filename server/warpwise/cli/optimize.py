@@ -1,69 +1,121 @@
 """`warpwise optimize`."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from warpwise.cli.diffs import print_diff, unified_diff
-from warpwise.cli.kernels import for_each_kernel, gpu_choice, request_for
-from warpwise.cli.output import DONE, print_json, remark
+from warpwise.cli.kernels import for_each_kernel, gpu_for, request_for, target_device
+from warpwise.cli.output import DONE, from_here, print_json, remark, report_error
 from warpwise.cli.progress import progress_bar
 from warpwise.cli.saving import check_writable, save
-from warpwise.engine import jobs, offer_wording
-from warpwise.engine.offers import Optimization, SearchOptions, SearchProgress
+from warpwise.domain.errors import InputError, WarpwiseError
+from warpwise.engine import jobs, offer_wording, wording
+from warpwise.engine.best_so_far import BestSoFar
+from warpwise.engine.edits import edits_of, request_after
+from warpwise.engine.offers import FileEdit, Optimization, SearchOptions, SearchProgress
 from warpwise.engine.reports import KernelOutline
-from warpwise.engine.requests import DEFAULT_DEVICE, Request
-from warpwise.gpu.catalogue import device_named
-from warpwise.gpu.local import local_device
+from warpwise.engine.requests import Request
+from warpwise.source.text import identity
 from warpwise.workers.worker import Worker
 
 
 def optimize(arguments: Namespace) -> int:
-    """Kernels are taken in turn, each in the text that the ones before it left."""
-    local = local_device(gpu_choice(arguments))
-    device = device_named(arguments.device) if arguments.device else local or device_named(DEFAULT_DEVICE)
-    gpu = gpu_choice(arguments) if local and local.key == device.key else None
-    original = request = request_for(arguments.file, device, arguments)
-    target = arguments.file if arguments.write else arguments.output
-    if target:
+    """Kernels are taken in turn, each in the texts that the ones before it left."""
+    original = request_for(arguments.file, target_device(arguments), arguments)
+    if target := (arguments.file if arguments.write else arguments.output):
         check_writable(target)
-    options = SearchOptions(
-        budget_s=arguments.budget,
-        max_candidates=arguments.max_candidates,
-        seed=arguments.seed,
-        use_model=not arguments.no_model,
-        model_path=arguments.model and str(arguments.model),
-        allow_lower_precision=arguments.allow_lower_precision,
-    )
+    with Worker("search") as worker:
+        run = _Run(arguments, original, worker)
+        try:
+            return for_each_kernel(worker, original, arguments, run.improve)
+        finally:
+            run.show_changes()
 
-    def improve(kernel: KernelOutline) -> int:
-        nonlocal request
-        with progress_bar(kernel.name) as report:
 
-            def on_progress(progress: SearchProgress) -> None:
-                report(offer_wording.search_progress(progress), progress.fraction)
+class _Run:
+    def __init__(self, arguments: Namespace, request: Request, worker: Worker) -> None:
+        self._arguments, self._request, self._worker = arguments, request, worker
+        self._changes: dict[str, FileEdit] = {}
+        self._options = SearchOptions(
+            budget_s=arguments.budget,
+            max_candidates=arguments.max_candidates,
+            seed=arguments.seed,
+            use_model=not arguments.no_model,
+            model_path=arguments.model and str(arguments.model),
+            allow_lower_precision=arguments.allow_lower_precision,
+            technique=arguments.technique,
+        )
 
-            given = (request, kernel.position, options, gpu, on_progress)
-            result = worker.call(jobs.optimize, *given, limit_s=options.limit_s)
-        (_print_line if arguments.json else _print_summary)(kernel, result, request)
-        if result.offer:
-            before, request = request, replace(request, text=result.offer.text)
-            if target:
-                # Saved after each kernel, so that Ctrl-C during the next loses nothing.
-                save(target, request.text, before.text if arguments.write else None)
+    def improve(self, kernel: KernelOutline) -> int:
+        so_far = BestSoFar()
+        try:
+            result = self._search(kernel, so_far)
+        except KeyboardInterrupt:
+            try:
+                self._take(kernel, so_far.result())
+            except WarpwiseError as error:
+                report_error(error, self._arguments.json, kernel.name)
+            raise
+        self._take(kernel, result)
         return DONE
 
-    with Worker("search") as worker:
-        status = for_each_kernel(worker, original, arguments, improve)
-    if request is not original and not arguments.json:
-        if target:
-            remark(f"Wrote {target}")
+    def _search(self, kernel: KernelOutline, so_far: BestSoFar) -> Optimization:
+        with progress_bar(kernel.name, self._arguments.progress) as report:
+
+            def on_progress(progress: SearchProgress) -> None:
+                so_far.note(progress)
+                report(wording.search_progress(progress), progress.fraction)
+
+            gpu = gpu_for(self._request.device, self._arguments)
+            given = (self._request, kernel.position, self._options, gpu, on_progress)
+            return self._worker.call(jobs.optimize, *given, limit_s=self._options.limit_s)
+
+    def _take(self, kernel: KernelOutline, result: Optimization) -> None:
+        """Saves after each kernel, so that whatever ends the next one loses nothing."""
+        (_print_line if self._arguments.json else _print_summary)(kernel, result, self._request)
+        if result.offer is None:
+            return
+        edits = edits_of(result.offer, self._request)
+        if self._arguments.write:
+            save([(Path(edit.path), edit.after, edit.before) for edit in edits])
+        elif self._arguments.output:
+            self._refuse_other_files(edits)
+            save([(self._arguments.output, result.offer.text, None)])
+        self._request = request_after(self._request, edits)
+        for edit in edits:
+            first = self._changes.get(identity(edit.path), edit)
+            self._changes[identity(edit.path)] = replace(first, after=edit.after)
+
+    def _refuse_other_files(self, edits: Sequence[FileEdit]) -> None:
+        if [edit.path for edit in edits] != [self._request.path]:
+            raise InputError(
+                f"the rewrite changes {' and '.join(_name(edit, self._request) for edit in edits)}, but --output holds "
+                f"only {self._request.path}, so it was left out; use --write, or give neither and apply the diff"
+            )
+
+    def show_changes(self) -> None:
+        edits, output = list(self._changes.values()), self._arguments.output
+        if not edits or self._arguments.json:
+            return
+        if output or self._arguments.write:
+            remark(f"Wrote {output or ', '.join(_name(edit, self._request) for edit in edits)}")
         else:
-            print_diff(unified_diff(original.text, request.text, original.path))
-    return status
+            print_diff(_diff(edits, self._request))
+
+
+def _name(edit: FileEdit, request: Request) -> str:
+    return edit.path if edit.path == request.path else from_here(edit.path)
+
+
+def _diff(edits: Sequence[FileEdit], request: Request) -> str:
+    return "".join(unified_diff(edit.before, edit.after, _name(edit, request)) for edit in edits)
 
 
 def _print_line(kernel: KernelOutline, result: Optimization, request: Request) -> None:
     offer = result.offer
+    edits = edits_of(offer, request) if offer else []
     print_json(
         kernel=kernel.name,
         techniques=[step.technique for step in offer.steps] if offer else [],
@@ -75,7 +127,9 @@ def _print_line(kernel: KernelOutline, result: Optimization, request: Request) -
         numerics=offer and offer.numerics,
         conditions=offer.conditions if offer else [],
         notes=result.notes,
-        diff=offer and unified_diff(request.text, offer.text, request.path),
+        steps=[wording.step_fields(step) for step in offer.steps] if offer else [],
+        files=[_name(edit, request) for edit in edits],
+        diff=offer and _diff(edits, request),
     )
 
 
@@ -83,7 +137,7 @@ def _print_summary(kernel: KernelOutline, result: Optimization, request: Request
     offer = result.offer
     lines = [f"{kernel.name}: {offer_wording.offer_headline(offer, request) if offer else 'unchanged'}"]
     if offer:
-        lines += [f"{number}. {step.technique}: {step.description}" for number, step in enumerate(offer.steps, 1)]
+        lines += [f"{number}. {step.technique}: {wording.step(step)}" for number, step in enumerate(offer.steps, 1)]
         lines.append(f"Verified. {offer.verification} {offer_wording.offer_numerics(offer)}")
         lines += [f"Before you accept: {condition}." for condition in offer.conditions]
     remark("\n  ".join((*lines, *result.notes)))

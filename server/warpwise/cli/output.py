@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 from warpwise.domain.errors import InputError, StepLimitError, WarpwiseError
 
@@ -22,6 +23,11 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() or each in "\n\t" else "\N{REPLACEMENT CHARACTER}" for each in text)
 
 
+def from_here(path: str) -> str:
+    """From the working directory if it is inside, which is also how `patch` wants it."""
+    return str(Path(path).relative_to(Path.cwd())) if Path(path).is_relative_to(Path.cwd()) else path
+
+
 def say(text: str = "") -> None:
     print(printable(text), flush=True)
 
@@ -29,6 +35,15 @@ def say(text: str = "") -> None:
 def remark(text: str) -> None:
     """On standard error, so that standard output stays a diff or JSON."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def done(as_json: bool, message: str, **fields: object) -> int:
+    """A command's one result. Returns the exit status."""
+    if as_json:
+        print_json(**fields)
+    else:
+        say(message)
+    return DONE
 
 
 def report_error(error: WarpwiseError, as_json: bool, kernel: str | None = None, **fields: object) -> int:

@@ -1,11 +1,12 @@
-"""Writing a rewritten file without losing anything."""
+"""Writing rewritten files without losing anything."""
 
 import os
-import shutil
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from warpwise.domain.errors import InputError
+from warpwise.domain.files import write_whole
 from warpwise.source.text import encode, read_bytes
 
 
@@ -20,21 +21,26 @@ def check_writable(path: Path) -> None:
         raise InputError("there is no permission to write it", str(path))
 
 
-def save(path: Path, text: str, replaces: str | None) -> None:
-    """All or nothing. If `replaces` is given, the file must still hold that text."""
-    if replaces is not None and read_bytes(path) != encode(replaces):
-        raise InputError("it changed during the search, so it was not overwritten", str(path))
-    real = path.resolve()
-    unfinished = real.with_name(f".{real.name}.{os.getpid()}")
+def save(files: Sequence[tuple[Path, str, str | None]]) -> None:
+    """All or nothing. Each is a path, its new text, and the text that it must still hold, if any."""
+    for path, _, replaces in files:
+        check_writable(path)
+        if replaces is not None and read_bytes(path) != encode(replaces):
+            raise InputError("it changed during the search, so nothing was overwritten", str(path))
+    with ExitStack() as undoing:
+        for path, text, replaces in files:
+            _write(path, text)
+            if replaces is not None:
+                undoing.callback(_write, path, replaces)
+        undoing.pop_all()
+
+
+def _write(path: Path, text: str) -> None:
+    if path.is_file() or not path.exists():
+        write_whole(path, encode(text))
+        return
+    # A pipe or a device must not be replaced by a file.
     try:
-        if real.exists() and not real.is_file():
-            real.write_bytes(encode(text))
-            return
-        unfinished.write_bytes(encode(text))
-        if real.exists():
-            shutil.copymode(real, unfinished)
-        unfinished.replace(real)
+        path.write_bytes(encode(text))
     except OSError as error:
-        with suppress(OSError):
-            unfinished.unlink()
         raise InputError(f"cannot write it: {error.strerror}", str(path)) from None

@@ -38,6 +38,16 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Roofline:
+    unit: str
+    """The arithmetic that is counted: FP32, FP16, FP64 or tensor."""
+    flops: float
+    used_bytes: float
+    """Each crosses DRAM once."""
+    peak_gflops: float
+
+
+@dataclass(frozen=True)
 class Forecast:
     time_us: float
     """One launch between two CUDA events, with a cold L2."""
@@ -57,6 +67,7 @@ class Forecast:
     costliest_lines: tuple[tuple[int, float], ...]
     """Each with its share of the time, the largest first."""
     findings: tuple[Finding, ...]
+    roofline: Roofline
     notes: tuple[str, ...] = ()
     """What widened the interval without being a doubt, each a sentence."""
     mix: tuple[float, ...] = field(default=(), repr=False)

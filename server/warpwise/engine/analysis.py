@@ -1,26 +1,27 @@
 """Forecasts for a kernel's launches, with what has been measured of them."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 
+from warpwise import rewrites
 from warpwise.compiler.nvrtc import compiler_version
 from warpwise.domain.device import Device
 from warpwise.domain.forecast import Forecast
 from warpwise.domain.kernel import CompiledKernel
 from warpwise.domain.launch import Launch
 from warpwise.engine.correction import corrected
-from warpwise.engine.loading import Point, points_of, workloads_at
+from warpwise.engine.loading import Point, flags_of, points_of, workloads_at
 from warpwise.engine.reports import KernelReport, LaunchReport, PastMeasurement
 from warpwise.engine.requests import Request
 from warpwise.forecast.forecaster import forecast_launch
-from warpwise.rewrites.registry import TECHNIQUES, techniques_doc
-from warpwise.rewrites.rewrite import Subject
 from warpwise.store.database import Store
 from warpwise.store.errors import StoreError
 from warpwise.store.record import code_key, workload_key
 
 _HISTORY = 5
+# Not from the registry, which would load every technique before the first hint.
+_TECHNIQUES_URI = Path(rewrites.__file__).with_name("techniques.md").as_uri()
 _WARM_UP_SOURCE = """
 __global__ void warm_up(float* x, int n) { if (threadIdx.x < n) x[threadIdx.x] *= 2.0f; }
 void launch(float* x) { warm_up<<<1, 32>>>(x, 32); }
@@ -36,15 +37,7 @@ def warm_up(device: Device) -> None:
 def analyse(request: Request, position: int, every_size: bool) -> KernelReport:
     points = points_of(workloads_at(request, position), every_size)
     with Store() as store:
-        return KernelReport(tuple(_report(point, request, store) for point in points), techniques_doc().as_uri())
-
-
-def find_fixes(request: Request, position: int, techniques: Collection[str]) -> dict[str, str]:
-    """The title of each of these techniques that has a mechanical rewrite for the kernel."""
-    workloads = workloads_at(request, position)
-    subject = Subject(workloads[0].source, workloads[0].kernel, workloads)
-    known = [each for name, each in TECHNIQUES.items() if name in techniques]
-    return {each.name: each.title for each in known if next(each.propose(subject), None)}
+        return KernelReport(tuple(launch_report(point, request, store) for point in points), _TECHNIQUES_URI)
 
 
 def forecast_point(point: Point, device: Device, store: Store, revision: int = 0) -> Forecast:
@@ -63,7 +56,7 @@ def _forecast(kernel: CompiledKernel, launch: Launch, device: Device, _revision:
     return forecast_launch(kernel, launch, device)
 
 
-def _report(point: Point, request: Request, store: Store) -> LaunchReport:
+def launch_report(point: Point, request: Request, store: Store) -> LaunchReport:
     workload, launch, compiled = point.workload, point.launch, point.compiled
     values = {**workload.values, **point.size}
     return LaunchReport(
@@ -78,6 +71,9 @@ def _report(point: Point, request: Request, store: Store) -> LaunchReport:
         spill_bytes=compiled.spill_bytes,
         forecast=forecast_point(point, request.device, store, request.revision),
         history=_history(point, request.device, store),
+        ordinal=point.ordinal,
+        site_path=workload.source.path,
+        flags=tuple((str(flag), flag.origin) for flag in flags_of(request, workload.source)),
     )
 
 

@@ -6,9 +6,19 @@ Each imports its work when it runs. So a front end that only names them loads ne
 from collections.abc import Callable
 
 from warpwise.domain.device import Device
+from warpwise.domain.errors import InputError
 from warpwise.domain.verdict import Fault, Verdict
-from warpwise.engine.offers import Confirmation, Optimization, SearchOptions, SearchProgress
-from warpwise.engine.reports import Benchmark, CalibrationReport, Checkup, KernelReport, Outline, TrainingSummary
+from warpwise.engine.offers import Confirmation, FileEdit, Optimization, SearchOptions, SearchProgress
+from warpwise.engine.reports import (
+    Benchmark,
+    CalibrationReport,
+    Checkup,
+    KernelReport,
+    LaunchReport,
+    Listings,
+    Outline,
+    TrainingSummary,
+)
 from warpwise.engine.requests import Request
 from warpwise.gpu.local import GpuChoice
 
@@ -25,16 +35,58 @@ def outline(request: Request, kernel_name: str | None = None) -> Outline:
     return loading.outline(request, kernel_name)
 
 
+def fingerprinted_outline(request: Request) -> Outline:
+    from warpwise.engine import fingerprints
+
+    return fingerprints.fingerprinted_outline(request)
+
+
+def index_workspace(request: Request) -> int:
+    from warpwise.engine import loading
+
+    return loading.index_workspace(request)
+
+
 def analyse(request: Request, position: int, every_size: bool) -> KernelReport:
     from warpwise.engine import analysis
 
     return analysis.analyse(request, position, every_size)
 
 
-def find_fixes(request: Request, position: int, techniques: list[str]) -> dict[str, str]:
-    from warpwise.engine import analysis
+def sweep(request: Request, position: int, ordinal: int) -> tuple[LaunchReport, ...]:
+    from warpwise.engine import sweeps
 
-    return analysis.find_fixes(request, position, techniques)
+    return sweeps.sweep(request, position, ordinal)
+
+
+def listings(request: Request, position: int, ordinal: int) -> Listings:
+    from warpwise.engine import listings
+
+    return listings.listings(request, position, ordinal)
+
+
+def technique_titles(allow_lower_precision: bool) -> dict[str, str]:
+    from warpwise.engine import assists
+
+    return assists.technique_titles(allow_lower_precision)
+
+
+def technique_applies(request: Request, position: int, technique: str) -> bool:
+    from warpwise.engine import assists
+
+    return assists.technique_applies(request, position, technique)
+
+
+def state_workload(request: Request, position: int, ordinal: int) -> tuple[FileEdit, int]:
+    from warpwise.engine import assists
+
+    return assists.state_workload(request, position, ordinal)
+
+
+def spec_problems(path: str, text: str) -> tuple[InputError, ...]:
+    from warpwise.workload import spec
+
+    return spec.spec_problems(path, text)
 
 
 def find_faults(request: Request, position: int) -> tuple[Fault, ...]:

@@ -22,6 +22,10 @@ class KernelOutline:
     body_byte: int
     """Just after the opening brace."""
     launch_lines: tuple[int, ...]
+    fingerprint: str = ""
+    """The same after an edit of this file that cannot change the kernel's forecast."""
+    anchors: tuple[int, ...] = ()
+    """The first line of each part of the file that is in the fingerprint."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class Outline:
     error: WarpwiseError | None
     """A syntax error that may hide other kernels."""
     headers: tuple[str, ...] = ()
+    linked_names: tuple[str, ...] = ()
+    """A file that has none of these words cannot launch the kernels, nor give them a size."""
+    lacks_index: bool = False
+    """Launches in other files are left out until the workspace has been indexed."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,11 @@ class LaunchReport:
     forecast: Forecast
     history: tuple[PastMeasurement, ...]
     """Newest first, across edits."""
+    ordinal: int
+    """Among the kernel's workloads."""
+    site_path: str
+    flags: tuple[tuple[str, str], ...]
+    """Those that it was compiled with, each with where it came from."""
 
     @property
     def measured(self) -> Measurement | None:
@@ -70,6 +83,21 @@ class KernelReport:
     launches: tuple[LaunchReport, ...]
     techniques_uri: str
     """Of the page that has a heading for each technique."""
+
+
+@dataclass(frozen=True)
+class ListedLine:
+    text: str
+    path: str | None
+    line: int | None
+
+
+@dataclass(frozen=True)
+class Listings:
+    instance: str
+    ptx: tuple[ListedLine, ...]
+    sass: tuple[ListedLine, ...] | None
+    sass_problem: str | None
 
 
 @dataclass(frozen=True)

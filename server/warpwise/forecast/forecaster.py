@@ -15,6 +15,7 @@ from warpwise.forecast.findings import Evidence, findings_of
 from warpwise.forecast.floor import arithmetic_floor_us, dram_floor_us
 from warpwise.forecast.model import ROUTING, Breakdown, Model, break_down, corrected_us, distance, overlapped
 from warpwise.forecast.resources import DEMANDS, DEVICE_WIDE_PIPES, PIPES
+from warpwise.forecast.roofline import roofline_of
 from warpwise.forecast.trust import assess
 from warpwise.forecast.weights import current_model
 
@@ -50,6 +51,7 @@ def forecast_launch(kernel: CompiledKernel, launch: Launch, device: Device) -> F
         findings=findings_of(Evidence(kernel, launch, work, shares, time_us, _saved_if_spread(model, work, cold))),
         notes=tuple(trust.notes),
         mix=tuple(cold.shares[0].tolist()),
+        roofline=roofline_of(work),
     )
 
 

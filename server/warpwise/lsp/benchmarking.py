@@ -9,8 +9,8 @@ from warpwise.domain.launch import describe_size
 from warpwise.engine import jobs, wording
 from warpwise.engine.reports import Benchmark, KernelOutline, KernelReport
 from warpwise.gpu.local import GpuChoice
-from warpwise.lsp.documents import Snapshot
 from warpwise.lsp.session import Session
+from warpwise.lsp.snapshots import Snapshot
 from warpwise.workers.background import BackgroundWorker
 
 _DEBOUNCE_S = 0.2
@@ -40,12 +40,12 @@ class Benchmarker:
                 )
             if result.error:
                 self._session.editor.warn(f"{result.instance}{where}: {result.error}")
-        self._session.look_again(snapshot.uri)
+        self._session.look_again_at(snapshot, kernel)
 
     def saved(self, uri: str) -> None:
         """Times what the save may have changed: the file's own kernels, and those of open files that include it."""
         session = self._session
-        affected = session.changed_on_disk(uri)
+        affected = session.saved(uri)
         for each in affected if session.settings.benchmark_on_save and session.gpu else ():
             if older := self._after_save.get(each):
                 older.cancel()
@@ -55,7 +55,7 @@ class Benchmarker:
         await asyncio.sleep(_DEBOUNCE_S)
         snapshot = await self._session.documents.when_ready(uri)
         for kernel in snapshot.kernels if snapshot else ():
-            report, gpu = snapshot and snapshot.reports[kernel.position], self._session.gpu
+            report, gpu = snapshot and snapshot.report_of(kernel), self._session.gpu
             if not (snapshot and gpu and isinstance(report, KernelReport)) or all(
                 each.measured for each in report.launches
             ):
@@ -67,7 +67,7 @@ class Benchmarker:
                 errors = [error]
             for failure in errors:
                 self._warn_once(kernel, failure)
-            self._session.look_again(uri)
+            self._session.look_again_at(snapshot, kernel)
 
     def _warn_once(self, kernel: KernelOutline, error: WarpwiseError) -> None:
         """The same failure would otherwise come up again at every save."""
@@ -79,4 +79,5 @@ class Benchmarker:
         self, snapshot: Snapshot, kernel: KernelOutline, gpu: GpuChoice, only_new: bool
     ) -> tuple[Benchmark, ...]:
         arguments = (snapshot.request, kernel.position, gpu, False, only_new)
-        return await self._worker.call(jobs.bench, *arguments, limit_s=_LIMIT_S, kill_on_cancel=True)
+        with self._session.status.working(f"Timing {kernel.name}"):
+            return await self._worker.call(jobs.bench, *arguments, limit_s=_LIMIT_S, kill_on_cancel=True)

@@ -4,41 +4,51 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
-from warpwise.domain.errors import WarpwiseError
+from warpwise.domain.errors import CompileError, WarpwiseError
 from warpwise.engine import wording
 from warpwise.engine.reports import KernelOutline, KernelReport
-from warpwise.lsp.documents import Snapshot
+from warpwise.lsp.files import sendable
+from warpwise.lsp.snapshots import Snapshot
 
-_SOURCE = "warpwise"
+SOURCE = "warpwise"
 _Severity = types.DiagnosticSeverity
 
 
-def diagnostics(snapshot: Snapshot) -> Iterator[types.Diagnostic]:
+def diagnostics(snapshot: Snapshot) -> list[types.Diagnostic]:
+    """One mistake may be the reason for several kernels, and is listed once."""
+    return list({(each.range.start.line, each.message): each for each in _diagnostics(snapshot)}.values())
+
+
+def _diagnostics(snapshot: Snapshot) -> Iterator[types.Diagnostic]:
     if snapshot.outline and snapshot.outline.error and "__global__" in snapshot.text.text:
-        yield _no_forecast(snapshot, snapshot.outline.error, 1)
+        yield from _no_forecast(snapshot, snapshot.outline.error, 1)
     for kernel in snapshot.kernels:
-        report = snapshot.reports.get(kernel.position)
-        line = kernel.line if snapshot.defines(kernel) else kernel.lines[0]
-        if isinstance(report, WarpwiseError):
-            yield _no_forecast(snapshot, report, line)
-        elif report:
-            yield from finding_diagnostics(snapshot, kernel)
-            for slowdown in filter(None, map(wording.slowdown, report.launches)):
-                yield _on_line(snapshot, line, f"{kernel.name} is {slowdown}", _Severity.Warning, "slowdown")
-        for fault in snapshot.faults.get(kernel.position, ()):
+        result, line = snapshot.results.get(kernel.position), snapshot.name_line(kernel)
+        if result is None:
+            continue
+        if isinstance(result.report, WarpwiseError):
+            yield from _no_forecast(snapshot, result.report, line)
+            continue
+        yield from finding_diagnostics(snapshot, kernel)
+        for slowdown in filter(None, map(wording.slowdown, result.report.launches)):
+            yield _on_line(snapshot, line, f"{kernel.name} is {slowdown}", _Severity.Warning, "slowdown")
+        for fault in result.faults or ():
             message = f"With guessed sizes or data, {fault.message}" if fault.guessed else fault.message
             severity = _Severity.Information if fault.guessed else _Severity.Error
-            yield _on_line(snapshot, fault.line or kernel.line, message, severity, fault.kind)
+            # A failing launch has the line of its site, which may be in another file.
+            is_here = fault.kind != "launch" or fault.line in kernel.launch_lines
+            yield _on_line(snapshot, (is_here and fault.line) or line, message, severity, fault.kind)
 
 
 def finding_diagnostics(snapshot: Snapshot, kernel: KernelOutline) -> list[types.Diagnostic]:
-    report = snapshot.reports.get(kernel.position)
+    report = snapshot.report_of(kernel)
     if not (snapshot.defines(kernel) and isinstance(report, KernelReport)):
         return []
     found = {}
     for launch in report.launches:
+        site_line = launch.site_line if snapshot.is_at(launch.site_path) else None
         for finding in launch.forecast.findings:
-            line = finding.line or launch.site_line or kernel.line
+            line = finding.line or site_line or kernel.line
             diagnostic = _on_line(snapshot, line, wording.finding(finding), _Severity.Hint, finding.technique)
             diagnostic.code_description = types.CodeDescription(f"{report.techniques_uri}#{finding.technique}")
             found[line, finding.technique] = diagnostic
@@ -47,14 +57,25 @@ def finding_diagnostics(snapshot: Snapshot, kernel: KernelOutline) -> list[types
 
 def reason(error: WarpwiseError, snapshot: Snapshot) -> str:
     """Without the path if that is this document's."""
-    return str(WarpwiseError(error.message, None, error.line) if error.path == snapshot.request.path else error)
+    return sendable(str(WarpwiseError(error.message, None, error.line) if snapshot.is_at(error.path) else error))
 
 
-def _no_forecast(snapshot: Snapshot, error: WarpwiseError, otherwise_line: int) -> types.Diagnostic:
-    is_here = error.path == snapshot.request.path
+def is_typing_mistake(error: WarpwiseError, snapshot: Snapshot) -> bool:
+    """Broken C++ in a text that is being edited, which clangd reports better."""
+    is_syntax = snapshot.outline is not None and str(snapshot.outline.error) == str(error) and error.line is not None
+    is_broken = isinstance(error, CompileError) or (is_syntax and snapshot.is_at(error.path))
+    return is_broken and snapshot.is_being_typed
+
+
+def _no_forecast(snapshot: Snapshot, error: WarpwiseError, otherwise_line: int) -> Iterator[types.Diagnostic]:
+    is_here = snapshot.is_at(error.path)
     line = error.line if is_here and error.line else otherwise_line
-    return _on_line(snapshot, line, f"No forecast: {error.message if is_here else error}", _Severity.Information, None)
+    message = "; ".join(filter(None, (error.message if is_here else str(error), wording.remedy(error))))
+    if not is_typing_mistake(error, snapshot):
+        is_in_comment = snapshot.text.line(line).lstrip().lstrip("/").lstrip().startswith("warpwise:")
+        severity = _Severity.Warning if is_in_comment else _Severity.Information
+        yield _on_line(snapshot, line, f"No forecast: {message}", severity, None)
 
 
 def _on_line(snapshot: Snapshot, line: int, message: str, severity: _Severity, code: str | None) -> types.Diagnostic:
-    return types.Diagnostic(snapshot.text.line_range(line), message, severity, code, source=_SOURCE)
+    return types.Diagnostic(snapshot.text.line_range(line), sendable(message), severity, code, source=SOURCE)

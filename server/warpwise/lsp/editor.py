@@ -1,7 +1,7 @@
 """What the server asks of the editor: messages, questions, progress and edits."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 from uuid import uuid4
@@ -9,8 +9,6 @@ from uuid import uuid4
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
-
-from warpwise.lsp.documents import Snapshot
 
 _ANSWER_S = 5.0
 
@@ -32,6 +30,33 @@ class Editor:
     def shows_markdown(self) -> bool:
         formats = self._capability("text_document.hover.content_format")
         return formats is None or types.MarkupKind.Markdown in formats
+
+    @property
+    def is_extended(self) -> bool:
+        """It has opted in to the extensions of docs/protocol.md."""
+        experimental = self._capability("experimental")
+        return isinstance(experimental, dict) and experimental.get("warpwise") not in (None, False)
+
+    @property
+    def encoding(self) -> str:
+        return types.PositionEncodingKind(self._server.workspace.position_encoding or "utf-16").value
+
+    def publish(self, uri: str, diagnostics: list[types.Diagnostic], version: int | None = None) -> None:
+        self._server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, diagnostics, version))
+
+    def show_status(self, status: Mapping[str, object]) -> None:
+        self._server.protocol.notify("warpwise/status", status)
+
+    def reveal(self, uri: str, selection: types.Range) -> None:
+        if self.supports("window.show_document.support"):
+            self._server.window_show_document(types.ShowDocumentParams(uri, take_focus=True, selection=selection))
+
+    async def review(self, rewrite: Mapping[str, object]) -> bool:
+        try:
+            return bool(await self._server.protocol.send_request_async("warpwise/reviewRewrite", rewrite) == "accept")
+        except JsonRpcException as error:
+            self.warn(f"The editor could not show the rewrite, so nothing changed: {error.message}")
+            return False
 
     def tell(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
         self._server.window_show_message(types.ShowMessageParams(kind, _without_links(message)))
@@ -55,13 +80,16 @@ class Editor:
         if self.supports("workspace.code_lens.refresh_support"):
             self._server.workspace_code_lens_refresh(None)
 
-    async def replace_text(self, snapshot: Snapshot, new_text: str, label: str) -> bool:
-        """The editor refuses if the document is no longer at the snapshot's version."""
-        edits = snapshot.text.edits_to(new_text)
-        document = types.OptionalVersionedTextDocumentIdentifier(snapshot.uri, snapshot.version)
-        edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
+    async def apply(self, changes: Sequence[tuple[str, int | None, list[types.TextEdit]]], label: str) -> bool:
+        """Each is a URI, a version and edits. The editor refuses if a document is no longer at that version."""
+        edit = types.WorkspaceEdit(
+            document_changes=[
+                types.TextDocumentEdit(types.OptionalVersionedTextDocumentIdentifier(uri, version), edits)
+                for uri, version, edits in changes
+            ]
+        )
         if self._capability("workspace.workspace_edit.document_changes") is False:
-            edit = types.WorkspaceEdit(changes={snapshot.uri: edits})
+            edit = types.WorkspaceEdit(changes={uri: edits for uri, _, edits in changes})
         try:
             return (await self._server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, label))).applied
         except JsonRpcException:
@@ -69,9 +97,9 @@ class Editor:
 
     @asynccontextmanager
     async def progress(
-        self, title: str, token: types.ProgressToken | None
+        self, title: str, token: types.ProgressToken | None, on_cancel: Callable[[], object] | None = None
     ) -> AsyncIterator[Callable[[str, float], None]]:
-        """Gives a function to report with. The user's Cancel cancels the task that is inside."""
+        """Gives a function to report with. Without `on_cancel`, the user's Cancel cancels the task that is inside."""
         progress = self._server.work_done_progress
         if token is None and self.supports("window.work_done_progress"):
             with suppress(JsonRpcException, TimeoutError):
@@ -84,7 +112,7 @@ class Editor:
             return
         progress.begin(token, types.WorkDoneProgressBegin(title, cancellable=True, percentage=0))
         if task := asyncio.current_task():
-            progress.tokens[token].add_done_callback(lambda _: task.cancel())
+            progress.tokens[token].add_done_callback(lambda _: (on_cancel or task.cancel)())
 
         def report(message: str, fraction: float) -> None:
             if token in progress.tokens:

@@ -1,29 +1,37 @@
-"""Optimize this kernel: the search, the edit, the GPU's confirmation and Revert."""
+"""Optimize this kernel: the search, the review and the edit."""
 
 import asyncio
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass
 
 from lsprotocol import types
 
-from warpwise.domain.errors import InputError, WarpwiseError
-from warpwise.domain.launch import describe_size
-from warpwise.engine import jobs, offer_wording
-from warpwise.engine.offers import Confirmation, Offer, Optimization, SearchProgress
+from warpwise.domain.errors import InputError
+from warpwise.engine import jobs, offer_wording, wording
+from warpwise.engine.best_so_far import BestSoFar
+from warpwise.engine.edits import edits_of
+from warpwise.engine.offers import Offer, Optimization, SearchProgress
 from warpwise.engine.reports import KernelOutline
-from warpwise.gpu.local import GpuChoice
-from warpwise.lsp.documents import Snapshot
+from warpwise.engine.requests import Request
+from warpwise.lsp.confirming import confirm
+from warpwise.lsp.offers import review_json, steps_json, summary
 from warpwise.lsp.session import Session
-from warpwise.lsp.text import reverted
+from warpwise.lsp.snapshots import KernelKey, Snapshot
 from warpwise.workers.background import BackgroundWorker
 
-_CONFIRM_LIMIT_S = 600.0
-_CHANGE_NOTICE_S = 2.0
-_NOISE = 1.01
+
+@dataclass(frozen=True)
+class _Search:
+    snapshot: Snapshot
+    kernel: KernelOutline
+    request: Request
+    result: Optimization
+    was_cancelled: bool
 
 
 class Optimizer:
     def __init__(self, session: Session) -> None:
+        self.last_searches: dict[tuple[str, KernelKey], dict[str, object]] = {}
+        """By document and kernel, as the report gives them."""
         self._session = session
         self._editor = session.editor
         self._busy: set[str] = set()
@@ -35,98 +43,78 @@ class Optimizer:
         technique = target.get("technique") if isinstance(target, dict) else None
         self._busy.add(snapshot.uri)
         try:
-            result = await self._search(snapshot, kernel, technique and str(technique), token)
+            with self._session.status.working(f"Optimizing {kernel.name}"):
+                search = await self._search(snapshot, kernel, technique and str(technique), token)
         finally:
             self._busy.discard(snapshot.uri)
-        if result.offer is None:
-            self._editor.tell(f"{kernel.name} is unchanged. {' '.join(result.notes)}")
-        elif await self._apply(snapshot, kernel, result.offer, result.notes) and (gpu := self._session.gpu):
-            self._session.start(self._confirm(snapshot, kernel, result.offer, gpu))
+        offer = search.result.offer
+        if offer is None:
+            self._remember(search, "unchanged")
+            self._editor.tell(f"{kernel.name} is unchanged. {' '.join(search.result.notes)}")
+            return
+        is_applied = await self._apply(search, offer)
+        self._remember(search, "applied" if is_applied else "discarded")
+        if is_applied and (gpu := self._session.gpu):
+            self._session.start(confirm(self._session, snapshot, kernel, search.request, offer, gpu))
 
     async def _search(
         self, snapshot: Snapshot, kernel: KernelOutline, technique: str | None, token: types.ProgressToken | None
-    ) -> Optimization:
-        options = self._session.settings.search_options(technique)
-        worker = BackgroundWorker("search")
-        async with self._editor.progress(f"Optimizing {kernel.name}", token) as report:
+    ) -> _Search:
+        options, request = self._session.settings.search_options(technique), self._session.request_now(snapshot)
+        worker, cancel = BackgroundWorker("search"), asyncio.get_running_loop().create_future()
+        so_far = BestSoFar()
+        async with self._editor.progress(f"Optimizing {kernel.name}", token, cancel.cancel) as report:
 
             def on_progress(progress: SearchProgress) -> None:
-                report(offer_wording.search_progress(progress), progress.fraction)
+                so_far.note(progress)
+                report(wording.search_progress(progress), progress.fraction)
 
-            arguments = (snapshot.request, kernel.position, options, self._session.gpu, on_progress)
+            arguments = (request, kernel.position, options, self._session.gpu, on_progress)
+            search = asyncio.create_task(worker.call(jobs.optimize, *arguments, limit_s=options.limit_s))
             try:
-                return await worker.call(jobs.optimize, *arguments, limit_s=options.limit_s)
+                await asyncio.wait([search, cancel], return_when=asyncio.FIRST_COMPLETED)
             finally:
+                search.cancel()
                 worker.stop()
+            result = search.result() if search.done() else so_far.result()
+        return _Search(snapshot, kernel, request, result, cancel.cancelled())
 
-    async def _apply(self, snapshot: Snapshot, kernel: KernelOutline, offer: Offer, notes: tuple[str, ...]) -> bool:
-        steps = " ".join(step.description for step in offer.steps)
-        summary = f"{kernel.name}: {offer_wording.offer_headline(offer, snapshot.request)}. {steps}"
-        if offer.conditions and self._unchanged(snapshot):
-            question = f"{summary} But {'; '.join(offer.conditions)}."
-            if not await self._editor.offer(question, "Apply", "Discard"):
-                return False
-        current = self._unchanged(snapshot)
-        if current is None:
-            self._editor.warn(
-                f"The text changed while {kernel.name} was optimised, so nothing was overwritten. Run Optimize again."
-            )
+    async def _apply(self, search: _Search, offer: Offer) -> bool:
+        files, name = self._session.files, search.kernel.name
+        edits = edits_of(offer, search.request)
+        # There is no point in asking about an edit that cannot be made. `apply` says why it cannot.
+        if not files.obstacle(edits) and not await self._is_accepted(search, offer):
             return False
-        if not await self._editor.replace_text(current, offer.text, f"Optimize {kernel.name}"):
-            self._editor.warn(f"The editor did not apply the rewrite of {kernel.name}, so nothing changed.")
+        if not await files.apply(edits, f"Optimize {name}"):
             return False
-        self._editor.tell(" ".join((summary, "Verified on the emulator.", offer_wording.offer_numerics(offer), *notes)))
+        if not self._editor.is_extended:
+            checks = ("Verified on the emulator.", offer_wording.offer_numerics(offer))
+            self._editor.tell(" ".join((summary(name, offer, edits, search.request), *checks, *search.result.notes)))
         return True
 
-    def _unchanged(self, snapshot: Snapshot) -> Snapshot | None:
-        current = self._session.documents.snapshots.get(snapshot.uri)
-        return current if current and current.text.text == snapshot.text.text else None
-
-    async def _confirm(self, snapshot: Snapshot, kernel: KernelOutline, offer: Offer, gpu: GpuChoice) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._session.documents.when_changed(snapshot), _CHANGE_NOTICE_S)
-        current = self._session.documents.snapshots.get(snapshot.uri)
-        if current is None:
-            return
-        text = offer.text if current.version == snapshot.version else current.text.text
-        worker = BackgroundWorker("confirmation")
-        arguments = (snapshot.request, kernel.position, replace(snapshot.request, text=text), gpu)
-        try:
-            outcome = await worker.call(jobs.confirm, *arguments, limit_s=_CONFIRM_LIMIT_S)
-        except WarpwiseError as error:
-            self._editor.warn(f"The rewrite of {kernel.name} could not be confirmed on the GPU: {error}")
-            return
-        finally:
-            worker.stop()
-        self._session.look_again(snapshot.uri)
-        where = f"on {snapshot.request.device.name}{offer_wording.at_sizes(outcome.sizes)}"
-        if objection := _objection(outcome, where):
-            if await self._editor.offer(f"The rewritten {kernel.name} {objection}.", "Revert", "Keep"):
-                await self._revert(snapshot, kernel, offer)
-        elif outcome.speedup:
-            gain = f"{kernel.name}: measured {offer_wording.gain(outcome.speedup)} {where}"
-            self._editor.tell(" ".join((f"{gain}, and no difference was found.", *outcome.notes)))
-
-    async def _revert(self, original: Snapshot, kernel: KernelOutline, offer: Offer) -> None:
-        current = self._session.documents.snapshots.get(original.uri)
-        text = reverted(original.text.text, offer.text, current.text.text) if current else None
-        if current is None or text is None:
-            cause = "you have edited the rewritten lines" if current else "its file is closed"
-            self._editor.warn(
-                f"{kernel.name} was not reverted, since {cause}. Nothing was changed; Undo can take it back."
+    async def _is_accepted(self, search: _Search, offer: Offer) -> bool:
+        edits = edits_of(offer, search.request)
+        if self._editor.is_extended:
+            review = review_json(offer, edits, search.request, self._session.files)
+            target, notes = search.snapshot.target(search.kernel), search.result.notes
+            return await self._editor.review(
+                {"target": target, "cancelled": search.was_cancelled, "notes": notes, **review}
             )
-        elif not await self._editor.replace_text(current, text, f"Revert {kernel.name}"):
-            self._editor.warn(f"The editor did not apply the revert of {kernel.name}, so nothing changed.")
+        if not (offer.conditions or offer.other_files or search.was_cancelled):
+            return True
+        parts = (
+            "Cancelled. This is the best verified rewrite so far." * search.was_cancelled,
+            summary(search.kernel.name, offer, edits, search.request),
+            f"But {'; '.join(offer.conditions)}." * bool(offer.conditions),
+        )
+        return await self._editor.offer(" ".join(filter(None, parts)), "Apply", "Discard")
 
-
-def _objection(outcome: Confirmation, where: str) -> str | None:
-    speedup = outcome.speedup
-    if outcome.difference or speedup is None:
-        return f"differs from the original on the GPU: {outcome.difference}"
-    if speedup.high < 1 / _NOISE:
-        return f"is slower: it was measured to take {1 / speedup.value:.2f}× as long {where}"
-    if speedup.low < _NOISE:
-        return f"is not measurably faster {where}"
-    if outcome.slower_at is not None:
-        return f"was measured {offer_wording.gain(speedup)} {where}, but slower at {describe_size(outcome.slower_at)}"
-    return None
+    def _remember(self, search: _Search, outcome: str) -> None:
+        offer = search.result.offer
+        self.last_searches[search.snapshot.uri, search.snapshot.key_of(search.kernel)] = {
+            "headlineText": offer_wording.offer_headline(offer, search.request) if offer else "No rewrite was offered",
+            "outcome": outcome,
+            "candidates": search.result.candidates,
+            "notes": search.result.notes,
+            "steps": steps_json(offer) if offer else [],
+        }

@@ -1,10 +1,20 @@
 """Where pygls's own handling of the protocol falls short."""
 
+import logging
 from typing import Any
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcInvalidRequest
 from pygls.protocol import LanguageServerProtocol, lsp_method
+
+
+class RequestFailedError(JsonRpcException):
+    CODE = types.LSPErrorCodes.RequestFailed.value
+
+
+def is_worth_logging(record: logging.LogRecord) -> bool:
+    """pygls logs a traceback for every error that it answers with."""
+    return not (record.exc_info and isinstance(record.exc_info[1], RequestFailedError))
 
 
 class Protocol(LanguageServerProtocol):

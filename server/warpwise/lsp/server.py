@@ -1,27 +1,33 @@
 """The protocol's requests, each handed to the part that answers it."""
 
 import asyncio
+import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from warpwise.engine.reports import KernelOutline
-from warpwise.lsp import views
+from warpwise.domain.errors import WarpwiseError
+from warpwise.lsp import actions, commands, hovers, panels, views, workloads
 from warpwise.lsp.benchmarking import Benchmarker
-from warpwise.lsp.documents import Snapshot
+from warpwise.lsp.files import sendable
 from warpwise.lsp.optimizing import Optimizer
-from warpwise.lsp.protocol import Protocol
+from warpwise.lsp.protocol import Protocol, RequestFailedError, is_worth_logging
 from warpwise.lsp.session import Session
+from warpwise.lsp.snapshots import Snapshot, Wanted
 from warpwise.workers.worker import Worker
 
-# An editor that can be told to ask again gets what there is after this long.
-_PATIENCE_S = 3.0
-_WATCHED = ("**/*.{cu,cuh,h,hh,hpp,inl}", "**/warpwise.toml")
+# An editor that can be told to ask again gets what there is after this long, or after twice that if there is nothing.
+_PATIENCE_S = 1.5
+_WATCHED = (
+    "**/*.{cu,cuh,c,cc,cpp,cxx,h,hh,hpp,hxx,inl,inc}",
+    "**/{warpwise.toml,compile_commands.json,compile_flags.txt}",
+)
 
 
 def serve(replies: BinaryIO, worker: Worker) -> None:
@@ -29,23 +35,43 @@ def serve(replies: BinaryIO, worker: Worker) -> None:
     # Full sync: pygls counts lines differently from the protocol, which corrupts incremental changes.
     sync = types.TextDocumentSyncKind.Full
     server = LanguageServer("warpwise", version("warpwise"), text_document_sync_kind=sync, protocol_cls=Protocol)
+    logging.getLogger("pygls.protocol.json_rpc").addFilter(is_worth_logging)
     session = Session(server, worker)
-    benchmarker = Benchmarker(session)
+    benchmarker, optimizer = Benchmarker(session), Optimizer(session)
+    _follow_settings(server, session)
     _follow_documents(server, session, benchmarker)
     _show_reports(server, session)
-    _run_commands(server, session, benchmarker)
+    _run_commands(server, session, benchmarker, optimizer)
+    _answer(server, "warpwise/report", partial(panels.report, session, optimizer.last_searches))
+    _answer(server, "warpwise/ptx", partial(panels.ptx, session))
     server.start_io(sys.stdin.buffer, replies)
 
 
-def _follow_documents(server: LanguageServer, session: Session, benchmarker: Benchmarker) -> None:
+def _follow_settings(server: LanguageServer, session: Session) -> None:
     @server.feature(types.INITIALIZE)
     async def initialize(params: types.InitializeParams) -> None:
         await session.configure(params.initialization_options, is_first=True)
+
+    @server.feature(types.INITIALIZED)
+    def initialized(_params: types.InitializedParams) -> None:
+        session.refresh()
+        if session.is_told_of_files:
+            options = types.DidChangeWatchedFilesRegistrationOptions(
+                [types.FileSystemWatcher(each) for each in _WATCHED]
+            )
+            watching = types.Registration("warpwise", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
+            server.client_register_capability(types.RegistrationParams([watching]))
 
     @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
     async def configure(params: types.DidChangeConfigurationParams) -> None:
         await session.configure(params.settings)
 
+    @server.feature("warpwise/refresh")
+    def refresh(_params: object) -> None:
+        session.refresh()
+
+
+def _follow_documents(server: LanguageServer, session: Session, benchmarker: Benchmarker) -> None:
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         session.update(params.text_document.uri, params.text_document.version, params.text_document.text)
@@ -65,77 +91,86 @@ def _follow_documents(server: LanguageServer, session: Session, benchmarker: Ben
 
     @server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)
     def changed_on_disk(params: types.DidChangeWatchedFilesParams) -> None:
-        for change in params.changes:
-            if change.uri not in session.documents.snapshots:
-                session.changed_on_disk(change.uri)
-
-    @server.feature(types.INITIALIZED)
-    def watch_files(_params: types.InitializedParams) -> None:
-        if session.editor.supports("workspace.did_change_watched_files.dynamic_registration"):
-            options = types.DidChangeWatchedFilesRegistrationOptions(
-                [types.FileSystemWatcher(each) for each in _WATCHED]
-            )
-            watching = types.Registration("warpwise", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
-            server.client_register_capability(types.RegistrationParams([watching]))
+        session.changed_on_disk(change.uri for change in params.changes)
 
 
 def _show_reports(server: LanguageServer, session: Session) -> None:
-    async def ready(uri: str, wanted: Callable[[KernelOutline], bool], refresh: str) -> Snapshot | None:
-        patience = _PATIENCE_S if session.editor.supports(f"workspace.{refresh}.refresh_support") else None
-        with suppress(TimeoutError):
-            await asyncio.wait_for(session.documents.when_ready(uri, wanted), patience)
-        return session.documents.snapshots.get(uri)
+    documents, editor = session.documents, session.editor
+
+    async def ready(uri: str, wanted: Wanted | None, refresh: str) -> Snapshot | None:
+        patience = _PATIENCE_S if editor.supports(f"workspace.{refresh}.refresh_support") else None
+        for _ in range(2):
+            with suppress(TimeoutError):
+                return await asyncio.wait_for(documents.when_ready(uri, wanted), patience)
+            if (snapshot := documents.snapshots.get(uri)) and snapshot.results:
+                break
+        return documents.snapshots.get(uri)
 
     @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
     async def inlay_hints(params: types.InlayHintParams) -> list[types.InlayHint]:
-        snapshot = await ready(params.text_document.uri, lambda each: views.touches(each, params.range), "inlay_hint")
-        return list(views.inlay_hints(snapshot, params.range)) if snapshot else []
+        uri, lines = params.text_document.uri, params.range
+        # Some editors ask for the whole file, which says nothing of what is in view.
+        if lines.start.line > 0:
+            documents.look_at(uri, (lines.start.line + lines.end.line) // 2)
+        snapshot = await ready(uri, lambda each: views.touches(each, lines), "inlay_hint")
+        return views.inlay_hints(snapshot, lines) if snapshot else []
 
     @server.feature(types.TEXT_DOCUMENT_CODE_LENS)
     async def code_lenses(params: types.CodeLensParams) -> list[types.CodeLens]:
-        snapshot = await ready(params.text_document.uri, lambda _: True, "code_lens")
-        return list(views.code_lenses(snapshot, session.gpu is not None)) if snapshot else []
+        snapshot = await ready(params.text_document.uri, None, "code_lens")
+        return list(views.code_lenses(snapshot, session.gpu is not None, editor.is_extended)) if snapshot else []
 
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     async def hover(params: types.HoverParams) -> types.Hover | None:
-        here, line = types.Range(params.position, params.position), params.position.line + 1
-        snapshot = await session.documents.when_ready(params.text_document.uri, lambda each: views.touches(each, here))
+        uri, line = params.text_document.uri, params.position.line + 1
+        here = types.Range(params.position, params.position)
+        documents.look_at(uri, line)
+        snapshot = await documents.when_ready(uri, lambda each: views.touches(each, here))
         for kernel in snapshot.kernels if snapshot else ():
-            if snapshot and views.touches(kernel, here) and views.is_explained_at(kernel, line, snapshot):
-                markdown = session.editor.shows_markdown
-                kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText
-                return types.Hover(types.MarkupContent(kind, views.explanation(snapshot, kernel, markdown, line)))
+            if snapshot and views.touches(kernel, here) and hovers.is_explained_at(kernel, line, snapshot):
+                await documents.mend_lines(snapshot, kernel)
+                kind = types.MarkupKind.Markdown if editor.shows_markdown else types.MarkupKind.PlainText
+                style: hovers.Style = "links" if editor.is_extended else "markdown"
+                text = hovers.explanation(snapshot, kernel, style if editor.shows_markdown else "plain", line)
+                return types.Hover(types.MarkupContent(kind, text))
         return None
 
-    kinds = [types.CodeActionKind.RefactorRewrite, types.CodeActionKind.QuickFix]
+    offered = actions.Actions(session)
 
-    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=kinds))
+    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=actions.KINDS))
     async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
-        snapshot = await session.documents.when_ready(
-            params.text_document.uri, lambda each: views.touches(each, params.range)
-        )
-        wanted = tuple(f"{getattr(kind, 'value', kind)}." for kind in params.context.only or ())
-        actions = await views.code_actions(session.documents, snapshot, params.range) if snapshot else []
-        return [each for each in actions if not wanted or f"{getattr(each.kind, 'value', '')}.".startswith(wanted)]
+        return await offered.at(params)
 
 
-def _run_commands(server: LanguageServer, session: Session, benchmarker: Benchmarker) -> None:
+def _run_commands(server: LanguageServer, session: Session, benchmarker: Benchmarker, optimizer: Optimizer) -> None:
     async def explain(target: object, _token: types.ProgressToken | None) -> None:
-        session.editor.tell(views.explanation(*await session.find_kernel(target), markdown=False))
+        session.editor.tell(hovers.explanation(*await session.find_kernel(target), "plain"))
 
-    commands = {
-        views.OPTIMIZE: Optimizer(session).optimize,
-        views.BENCHMARK: benchmarker.benchmark,
-        views.EXPLAIN: explain,
+    handlers: dict[str, Callable[[object, types.ProgressToken | None], Any]] = {
+        commands.OPTIMIZE: optimizer.optimize,
+        commands.BENCHMARK: benchmarker.benchmark,
+        commands.EXPLAIN: explain,
+        commands.SET_WORKLOAD: partial(workloads.set_workload, session),
+        commands.SELECT_LAUNCH: partial(workloads.select_launch, session),
     }
 
     async def execute(params: types.ExecuteCommandParams) -> None:
-        task = session.start(commands[params.command](next(iter(params.arguments or ()), None), params.work_done_token))
+        task = session.start(handlers[params.command](next(iter(params.arguments or ()), None), params.work_done_token))
         try:
             # Cancelling the progress ends the task, and the request is answered. Cancelling the request ends both.
             await asyncio.wait([task])
         finally:
             task.cancel()
 
-    for name in commands:
+    for name in handlers:
         server.command(name)(execute)
+
+
+def _answer(server: LanguageServer, method: str, answer: Callable[[object], Awaitable[object]]) -> None:
+    @server.feature(method)
+    async def request(params: Any) -> object:
+        try:
+            # pygls makes a named tuple of the parameters of a method that it does not know.
+            return await answer(params._asdict() if isinstance(params, tuple) else params)  # type: ignore[attr-defined]
+        except WarpwiseError as error:
+            raise RequestFailedError(sendable(str(error))) from None

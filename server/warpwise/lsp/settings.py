@@ -17,6 +17,7 @@ class Settings:
     defines: tuple[str, ...] = ()
     include_dirs: tuple[str, ...] = ()
     budget: float = DEFAULT_BUDGET_S
+    max_candidates: int | None = None
     model: str = ""
     use_model: bool = True
     allow_lower_precision: bool = False
@@ -32,6 +33,7 @@ class Settings:
     def search_options(self, technique: str | None) -> SearchOptions:
         return SearchOptions(
             budget_s=self.budget,
+            max_candidates=self.max_candidates,
             use_model=self.use_model,
             model_path=self.model or None,
             allow_lower_precision=self.allow_lower_precision,
@@ -48,6 +50,7 @@ _KEYS: Mapping[str, tuple[str, _Kind]] = {
     "defines": ("defines", _TEXTS),
     "includeDirs": ("include_dirs", _TEXTS),
     "budget": ("budget", ("a number of seconds", lambda value: type(value) in (int, float) and 0 < value < inf)),
+    "maxCandidates": ("max_candidates", ("a number over 0", lambda value: type(value) is int and value > 0)),
     "model": ("model", _TEXT),
     "useModel": ("use_model", _SWITCH),
     "allowLowerPrecision": ("allow_lower_precision", _SWITCH),

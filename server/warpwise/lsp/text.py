@@ -1,14 +1,17 @@
 """Lines and positions as the protocol counts them, and edits between two texts."""
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import accumulate
 
 from lsprotocol import types
 
 # Not `str.splitlines`, which also breaks at form feeds and U+2028.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+BOM = "\ufeff"
 _CODE_UNITS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
 _Change = tuple[int, int, list[str]]
@@ -38,10 +41,34 @@ class Text:
         indentation = content[: len(content) - len(content.lstrip())]
         return types.Range(types.Position(index, self._width(indentation)), types.Position(index, self._width(content)))
 
+    def line(self, number: int) -> str:
+        return self._lines[number - 1] if 1 <= number <= len(self._lines) else ""
+
+    @cached_property
+    def _line_bytes(self) -> list[int]:
+        return [0, *accumulate(len(line.encode("utf-8", "replace")) for line in self._lines[:-1])]
+
     def at_byte(self, offset: int) -> types.Position:
-        before = self.text.encode("utf-8", "replace")[:offset].decode("utf-8", "ignore")
-        lines = split_lines(before + ".")
-        return types.Position(len(lines) - 1, self._width(lines[-1][:-1]))
+        index = bisect_right(self._line_bytes, offset) - 1
+        before = self.line(index + 1).encode("utf-8", "replace")[: offset - self._line_bytes[index]]
+        return types.Position(index, self._width(before.decode("utf-8", "ignore")))
+
+    def first_change(self, older: "Text") -> int:
+        return _shared_start(older._lines, self._lines) + 1
+
+    def line_mapping(self, older: "Text") -> Callable[[int], int | None]:
+        """From a line of the older text to where it is now, or to None if it was deleted."""
+        changes = list(_changes(older._lines, self._lines))
+
+        def mapped(line: int) -> int | None:
+            shift = 0
+            for start, end, lines in changes:
+                if start < line <= end:
+                    return shift + min(line, start + len(lines)) if lines else None
+                shift += (len(lines) - (end - start)) * (end < line)
+            return line + shift
+
+        return mapped
 
     def edits_to(self, new_text: str) -> list[types.TextEdit]:
         return [
@@ -55,9 +82,23 @@ class Text:
 
 
 def _changes(old: list[str], new: list[str]) -> Iterator[_Change]:
+    """The lines that both start and end with are set aside first, since matching is slow for a long file."""
+    head = _shared_start(old, new)
+    tail = _shared_start(old[head:][::-1], new[head:][::-1])
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
         if tag != "equal":
-            yield start, end, new[new_start:new_end]
+            yield head + start, head + end, new[new_start:new_end]
+
+
+def _shared_start(old: list[str], new: list[str]) -> int:
+    differing = (index for index, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
+    return next(differing, min(len(old), len(new)))
+
+
+def is_same_code(one: str, other: str) -> bool:
+    """An editor drops a file's BOM when it reads it, and may even out its line endings."""
+    return one.removeprefix(BOM).replace("\r\n", "\n") == other.removeprefix(BOM).replace("\r\n", "\n")
 
 
 def reverted(original: str, rewritten: str, current: str) -> str | None:

@@ -23,8 +23,16 @@ def claim_stdout() -> BinaryIO:
     return private
 
 
-def _read_requests(requests: queue.SimpleQueue[Any]) -> None:
-    for request in unpacker(FileIO(0, closefd=False)):
+def _claim_stdin() -> FileIO:
+    """On Windows, a library that is being loaded waits for any thread that is reading descriptor 0."""
+    private = FileIO(os.dup(0))
+    with FileIO(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return private
+
+
+def _read_requests(stream: FileIO, requests: queue.SimpleQueue[Any]) -> None:
+    for request in unpacker(stream):
         requests.put(request)
     # The parent is gone, so nobody waits for the call in progress.
     os._exit(0)
@@ -37,7 +45,7 @@ def _serve() -> None:
     # Parsing and emulating make many small objects and few cycles, so frequent collections only cost time.
     gc.set_threshold(50_000)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()
+    threading.Thread(target=_read_requests, args=(_claim_stdin(), requests), daemon=True).start()
 
     def send(*message: object) -> None:
         replies.write(pack(list(message)))

@@ -1,5 +1,6 @@
 """The parent's side of a worker."""
 
+import math
 import os
 import queue
 import subprocess
@@ -16,6 +17,9 @@ from warpwise.workers.codec import name_of, pack, unpacker
 
 Result = TypeVar("Result")
 _EXIT_S = 2.0
+# On Windows, Ctrl-C does not end a wait, and a child of an editor's process would open a console window.
+_WAIT_S = 0.25
+_CREATION_FLAGS = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
 class Worker:
@@ -76,13 +80,15 @@ class Worker:
     def _exchange(
         self, child: "_Child", function: object, arguments: tuple[Any, ...], limit_s: float | None
     ) -> tuple[str, Any]:
-        deadline = None if limit_s is None else time.monotonic() + limit_s
+        deadline = math.inf if limit_s is None else time.monotonic() + limit_s
         callbacks = [position for position, argument in enumerate(arguments) if callable(argument)]
         child.send([name_of(function), [None if callable(item) else item for item in arguments], callbacks])
         while True:
             try:
-                kind, *rest = child.replies.get(timeout=deadline and max(0, deadline - time.monotonic()))
+                kind, *rest = child.replies.get(timeout=max(0, min(_WAIT_S, deadline - time.monotonic())))
             except queue.Empty:
+                if time.monotonic() < deadline:
+                    continue
                 raise WorkerError(f"the {self._name} worker was stopped after {limit_s:.0f} s") from None
             if kind == "closed":
                 raise WorkerError(f"the {self._name} worker ended with exit status {child.exit_status()}")
@@ -97,7 +103,9 @@ class _Child:
         command = [sys.executable, "-P", "-m", "warpwise.workers.child"]
         # Our arrays are too small for BLAS threads, which only slow the start.
         environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ}
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, creationflags=_CREATION_FLAGS
+        )
         self.replies: queue.SimpleQueue[list[Any]] = queue.SimpleQueue()
         self._requests = cast(IO[bytes], self.process.stdin)
         threading.Thread(target=self._read_replies, daemon=True).start()

@@ -46,6 +46,8 @@ _OPCODES: Mapping[Unit, tuple[int, ...]] = {
     "end": (0x14D, 0x150),  # EXIT, RET
 }  # fmt: skip
 _UNITS: Mapping[int, Unit] = {opcode: unit for unit, opcodes in _OPCODES.items() for opcode in opcodes}
+FLOPS: Mapping[int, int] = {0x20: 1, 0x21: 1, 0x23: 2, 0x28: 1, 0x29: 1, 0x2B: 2, 0x30: 2, 0x31: 4, 0x32: 2}
+"""For each thread that runs the opcode. A multiply-add is two, and those on halves work on a pair."""
 _ALWAYS = 7
 _NO_SCOREBOARD = 7
 _IF_DIVERGED = 2

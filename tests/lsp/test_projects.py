@@ -1,0 +1,101 @@
+"""Kernels whose code, launches and sizes lie in several files."""
+
+import pytest
+
+from tests.kernels import MATMUL_FILES, SCALE, TECHNIQUE
+from tests.lsp.client import TIMEOUT_S
+from warpwise.project.summaries import QUICK_BYTES
+
+KERNEL, LAUNCH = SCALE.split("void run")[0], "void run" + SCALE.split("void run")[1]
+
+
+def toml_diagnostics(client, path, count):
+    def is_wanted(params):
+        return params["uri"] == path.as_uri() and len(params["diagnostics"]) == count
+
+    return client.wait_for("textDocument/publishDiagnostics", is_wanted)["diagnostics"]
+
+
+def test_an_unsaved_header_wins_over_the_disk_until_it_is_closed(client, tmp_path):
+    (tmp_path / "block.h").write_text("#define BLOCK 256\n")
+    uri = client.open(tmp_path / "a.cu", '#include "block.h"\n' + SCALE.replace("256>>>", "BLOCK>>>"))
+    header = client.open(tmp_path / "block.h")
+    assert "block 256" in client.hover(uri)
+    client.change(header, "#define BLOCK 512\n")
+    assert "block 512" in client.hover(uri)
+    client.close(header)
+    assert "block 256" in client.hover(uri)
+
+
+def test_a_launch_in_another_file_is_named_with_its_file_and_follows_its_buffer(client, tmp_path):
+    (tmp_path / "scale.cuh").write_text(KERNEL)
+    (tmp_path / "main.cu").write_text('#include "scale.cuh"\n' + LAUNCH)
+    uri, main = client.open(tmp_path / "scale.cuh"), client.open(tmp_path / "main.cu")
+    assert "Launch in main.cu:2: grid" in client.hover(uri)
+    client.change(main, '#include "scale.cuh"\n\n' + LAUNCH.replace("256>>>", "512>>>"))
+    assert "main.cu:3" in client.hover(uri) and "block 512" in client.hover(uri)
+
+
+def test_a_large_workspace_gets_a_hint_first_and_its_other_launches_once_it_is_indexed(client, tmp_path):
+    (tmp_path / "data.h").write_text("// " + "x" * QUICK_BYTES)
+    (tmp_path / "a.cu").write_text(SCALE)
+    (tmp_path / "b.cu").write_text(
+        "__global__ void scale(float*, int);\nvoid b(float* x) { scale<<<1, 32>>>(x, 9); }\n"
+    )
+    uri = client.open(tmp_path / "a.cu")
+    assert "b.cu" not in client.hover(uri)
+    client.wait_until(lambda: "scale in b.cu:2 (grid 1, block 32)" in client.hover(uri))
+
+
+def test_a_code_action_picks_the_launch_that_the_hint_and_the_lens_show(client, tmp_path):
+    text = SCALE + "void few(float* x) { scale<<<1, 32>>>(x, 32); }\n"
+    uri = client.open(tmp_path / "a.cu", text)
+    (longest,) = client.hints(uri)
+    (action,) = (each for each in client.actions(uri) if each["title"].startswith("Show the time of scale on line 6"))
+    client.execute(action["command"]).result(TIMEOUT_S)
+    client.change(uri, "\n" + text)
+    (picked,) = client.hints(uri)
+    assert picked["label"] != longest["label"] and client.lenses(uri)[0]["title"].startswith(picked["label"])
+    assert "Launch on line 7: grid 1, block 32" in client.hover(uri)
+    client.run("selectLaunch", uri)
+    assert client.hints(uri)[0]["label"] == longest["label"]
+    client.run("selectLaunch", uri, launch=3)
+    client.message("has no launch 3")
+
+
+def test_a_mistake_in_the_project_file_is_on_its_line_whether_it_is_open_or_not(client, tmp_path):
+    path = tmp_path / "warpwise.toml"
+    path.write_text("[[kernels]]\nkernel = 'scale'\ntolerance = 'tight'\n")
+    client.open(tmp_path / "a.cu", SCALE)
+    (closed,) = toml_diagnostics(client, path, 1)
+    assert closed["range"]["start"]["line"] == 2 and "tolerance" in closed["message"]
+    client.received.clear()
+    uri = client.open(path, "\n" + path.read_text())
+    assert toml_diagnostics(client, path, 1)[0]["range"]["start"]["line"] == 3
+    path.write_text("[[kernels]]\nkernel = 'scale'\n")
+    client.change(uri, path.read_text())
+    toml_diagnostics(client, path, 0)
+
+
+@pytest.mark.parametrize("meanwhile", [b"", b"// changed on disk\n"])
+def test_an_edit_across_files_is_one_edit_and_is_checked_against_the_disk(client, tmp_path, meanwhile):
+    for name, text in MATMUL_FILES.items():
+        (tmp_path / name).write_text("\ufeff" + text)
+    closed = tmp_path / "main.cu"
+
+    def accept(question):
+        closed.write_bytes(closed.read_bytes() + meanwhile)
+        return question["actions"][0]
+
+    client.answer = accept
+    uri = client.open(tmp_path / "matmul.cuh", MATMUL_FILES["matmul.cuh"])
+    client.optimize(uri, TECHNIQUE).result(TIMEOUT_S)
+    assert "It changes matmul.cuh, main.cu." in client.wait_for("window/showMessageRequest")["message"]
+    if meanwhile:
+        client.message("main.cu has changed meanwhile")
+        assert client.all("workspace/applyEdit") == []
+        return
+    (edit,) = client.all("workspace/applyEdit")
+    documents = [change["textDocument"] for change in edit["edit"]["documentChanges"]]
+    assert documents == [{"uri": uri, "version": 1}, {"uri": closed.as_uri(), "version": None}]
+    assert "stale" not in client.hints(uri)[0]["label"]
