@@ -1,0 +1,24 @@
+/** A listing as it is shown: a heading, and the source's place before each run of its instructions. */
+
+import type { ListingLine, Listings } from "./protocol";
+import { fileName } from "./wording";
+
+export type Form = "ptx" | "sass";
+
+/** An outdated listing links to nothing, since the source's lines may have moved. */
+export function listingLines(listings: Listings, form: Form, whyOutdated?: string): ListingLine[] {
+  const lines = [comment(`${form.toUpperCase()} of ${listings.instance} for ${listings.architecture}`)];
+  if (whyOutdated) lines.push(comment(`Out of date: ${whyOutdated}`));
+  let lastPlace = "";
+  for (const listed of listings[form] ?? [comment(listings.sassProblem ?? "")]) {
+    const place = listed.uri && listed.line ? `${fileName(listed.uri)}:${listed.line}` : lastPlace;
+    if (place !== lastPlace) lines.push({ ...listed, text: comment(place).text });
+    lines.push(listed);
+    lastPlace = place;
+  }
+  return whyOutdated ? lines.map(({ text }) => ({ text, uri: null, line: null })) : lines;
+}
+
+function comment(text: string): ListingLine {
+  return { text: `// ${text.replace(/\s+/g, " ")}`, uri: null, line: null };
+}

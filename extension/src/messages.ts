@@ -1,0 +1,59 @@
+/** Notifications, progress and the log. */
+
+import * as vscode from "vscode";
+
+import type { Job } from "./setup/environment";
+import { Failure, type Remedy } from "./setup/failures";
+import { withoutLinks } from "./wording";
+
+export const log = vscode.window.createOutputChannel("warpwise", { log: true });
+
+const REMEDIES: Record<Remedy, { title: string; command: [string, ...string[]] }> = {
+  retry: { title: "Try Again", command: ["warpwise.restart"] },
+  reinstall: { title: "Reinstall", command: ["warpwise.reinstall"] },
+  setPython: { title: "Set Python", command: ["workbench.action.openSettings", "warpwise.python"] },
+  showLog: { title: "Show Log", command: ["warpwise.showLog"] },
+  remoteSsh: { title: "Get Remote-SSH", command: ["extension.open", "ms-vscode-remote.remote-ssh"] },
+};
+
+export function tell(message: string): void {
+  void vscode.window.showInformationMessage(withoutLinks(message));
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function showError(error: unknown): void {
+  if (error instanceof vscode.CancellationError) return;
+  log.error(messageOf(error));
+  const choices = error instanceof Failure ? error.remedies.map((remedy) => REMEDIES[remedy]) : [];
+  void vscode.window
+    .showErrorMessage(withoutLinks(messageOf(error)), ...choices)
+    .then((choice) => choice && vscode.commands.executeCommand(...choice.command));
+}
+
+/** Shows the work in a notification with Cancel. If the work then fails, that is a `CancellationError`. */
+export async function withProgress<T>(title: string, work: (job: Job) => Promise<T>): Promise<T> {
+  const options = { title: withoutLinks(title), location: vscode.ProgressLocation.Notification, cancellable: true };
+  return vscode.window.withProgress(options, async (progress, token) => {
+    const controller = new AbortController();
+    token.onCancellationRequested(() => controller.abort());
+    let done = 0;
+    const report = (message: string, fraction = done) => {
+      const increment = 100 * Math.max(fraction - done, 0);
+      done = Math.max(done, fraction);
+      progress.report({ message: withoutLinks(message), increment: increment || undefined });
+    };
+    try {
+      return await work({ signal: controller.signal, report, log: (line) => log.info(line) });
+    } catch (error) {
+      throw token.isCancellationRequested ? new vscode.CancellationError() : error;
+    }
+  });
+}
+
+/** Shows a wait in the status bar. */
+export async function whileWaiting<T>(title: string, work: Promise<T>): Promise<T> {
+  return vscode.window.withProgress({ title, location: vscode.ProgressLocation.Window }, () => work);
+}

@@ -1,0 +1,34 @@
+/** What the user needs to know to accept a rewrite. */
+
+import type { Rewrite } from "../protocol";
+import { fileName, sentence } from "../wording";
+import { commandLink, type Html, html, list, note, section } from "./html";
+import { stepList } from "./steps";
+
+export function rewritePage(rewrite: Rewrite): Html {
+  const { conditions, files } = rewrite;
+  const names = files.map(({ uri }) => fileName(uri)).join(", ");
+  const assumptions = conditions.length
+    ? html`<div class="warning">${list(conditions.map(sentence))}</div>`
+    : html`<p>None beyond the original's.</p>`;
+  return html`<header class="pinned">
+<h1>${sentence(rewrite.headlineText)}</h1>
+<nav>
+<a class="button" href="${commandLink("acceptRewrite")}">Accept</a>
+<a class="button secondary" href="${commandLink("discardRewrite")}">Discard</a>
+</nav>
+</header>
+${rewrite.cancelled && note("You cancelled the search. This is the best that it had found.")}
+${files.length > 1 && html`<p class="warning">This changes ${files.length} files, each in a tab above: ${names}.</p>`}
+<div class="columns">
+${conditions.length > 0 && section("Assumptions", assumptions)}
+${section("Steps", stepList(rewrite.steps))}
+${section("Evidence", list([gainEvidence(rewrite), rewrite.verificationText, rewrite.numericsText, ...rewrite.notes]))}
+${conditions.length === 0 && section("Assumptions", assumptions)}
+</div>`;
+}
+
+function gainEvidence({ evidence, unsure }: Rewrite): string {
+  if (evidence === "measured") return "The gain was measured on this machine's GPU.";
+  return `The gain is ${unsure ? "an unsure" : "a"} forecast, not a measurement.`;
+}

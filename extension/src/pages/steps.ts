@@ -1,0 +1,13 @@
+/** The path of a search. */
+
+import type { Step } from "../protocol";
+import { type Content, html, note, prose } from "./html";
+
+export function stepList(steps: readonly Step[]): Content {
+  const items = steps.map(
+    ({ description, why, gainText }) =>
+      html`<li>${prose(description)} <span class="badge" title="Forecast gain over the step before">${gainText}</span>
+${why && note(why)}</li>`,
+  );
+  return steps.length > 0 && html`<ol>${items}</ol>`;
+}
