@@ -1,6 +1,8 @@
 """Builds subjects from text, and checks what comes back."""
 
 from warpwise.gpu.catalogue import device_named
+from warpwise.rewrites.emitting import emit
+from warpwise.rewrites.lifting import lift
 from warpwise.rewrites.registry import TECHNIQUES
 from warpwise.rewrites.rewrite import Subject
 from warpwise.source.file import SourceFile
@@ -18,6 +20,17 @@ def bare_subject(text):
     """Without workloads, for tests of the text alone."""
     source = SourceFile("/project/kernel.cu", text)
     return Subject(source, source.kernels[0], ())
+
+
+def nest_of(text):
+    return lift(bare_subject(text)).nest
+
+
+def changed(text, change):
+    """The file after `change` has made another nest of its kernel's. None if it gives none."""
+    lifted = lift(bare_subject(text))
+    nest = change(lifted.nest)
+    return nest and next(iter(emit(lifted, nest).values()), text)
 
 
 def proposals(technique, text):

@@ -90,11 +90,17 @@ class Analysis:
                 found.update(token.text for token in tokenize(str(node.type)))
             elif isinstance(node, RawExpr | RawStmt) or (isinstance(node, Name) and "::" in node.text):
                 found.update(token.text for token in tokenize(node.text))
-        for each in find(self.function, Declare):
-            if each.name in found and not each.type.size_bytes:
-                found.update(token.text for token in tokenize(each.type.base))
+        for each in reversed(self._objects):
+            if each.name in found:
+                texts = (each.type.base, *names(each.value or ()))
+                found.update(token.text for text in texts for token in tokenize(text))
         added = {name: {token.text for token in tokenize(text)} for name, text in self.nest.definitions}
         return found.union(*(added.get(name) or self.nest.context.reached.get(name, ()) for name in found))
+
+    @cached_property
+    def _objects(self) -> list[Declare]:
+        """Such as a cooperative group or a functor, whose use brings in the words of its type."""
+        return [each for each in find(self.function, Declare) if not Scope(self.nest).resolved(each.type).size_bytes]
 
     def cooperates(self, tree: Tree) -> bool:
         """Whether it may matter which threads run it together: barriers, shuffles, shared memory and their like."""

@@ -25,6 +25,7 @@ from warpwise.ir.nodes import (
     Member,
     Name,
     RawExpr,
+    RawStmt,
     Unary,
 )
 from warpwise.ir.polynomial import Polynomial, Remainder, atom, number
@@ -79,7 +80,13 @@ class Variable:
             return frozenset(self.scope.sources((self.statement.start, self.statement.step)))
         if self.definition:
             return frozenset(self.scope.sources(self.definition))
-        return self.scope.feeds.get(self.statement.name, frozenset())
+        return frozenset() if self.is_buffer else self.scope.feeds.get(self.statement.name, frozenset())
+
+    @property
+    def is_buffer(self) -> bool:
+        """An array, or a pointer parameter that stays where it is."""
+        is_given = isinstance(self.statement, Declare) and self.statement.value is None and not self.is_assigned
+        return bool(self.extents) or (is_given and self.type.pointers > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,12 +186,9 @@ class Scope:
         match pointer:
             case Name(text):
                 variable = self.variables.get(text)
-                if variable is None or variable.extents or variable.type.is_shared:
+                if variable is None or variable.is_buffer or variable.type.is_shared:
                     return Address(text, number(0))
-                if variable.definition:
-                    return variable.scope.pointee(variable.definition)
-                is_parameter = isinstance(variable.statement, Declare) and variable.statement.value is None
-                return Address(text, number(0)) if is_parameter and not variable.is_assigned else None
+                return variable.definition and variable.scope.pointee(variable.definition)
             case Unary("&", Index() as element):
                 return self.address(element)
             case Index() if self._extents_left(pointer):
@@ -205,6 +209,10 @@ class Scope:
         for name in list(found):
             variable = self.variables.get(name)
             found |= variable.sources if variable else self.feeds.get(name, frozenset())
+        if any(isinstance(each, Index | Call | RawExpr | RawStmt) for each in walk(tree)):
+            # What a buffer holds matters to a load, and not to an address.
+            for name in [each for each in found if each in self.variables and self.variables[each].is_buffer]:
+                found |= self.feeds.get(name, frozenset())
         return found
 
     def varies(self, value: Tree | Polynomial, *counters: str) -> bool:
