@@ -46,7 +46,7 @@ def parallel(body):
     ],
 )
 def test_two_spellings_have_one_value(first, second):
-    scope = analysis_of(f"int a = m + 1; y[{first}] = 0;").end
+    scope = analysis_of(f"int a = m + 1; y[{first}] = {second};").end
     assert scope.value(expr(first)) == scope.value(expr(second))
 
 
@@ -94,7 +94,7 @@ def test_independent_turns_are_parallel(body):
         "if (x[i] < 0) break; y[i] = 1;",
         "y[i] = atomicAdd(y + n, 1.0f);",
         "for (int j = 0; j <= m; ++j) y[i * m + j] = i;",
-        "switch (m) { case 1: y[0] = i; }",
+        "switch (m) { case 1: y[0] = 1; }",
         'printf("%d", i);',
     ],
 )

@@ -108,7 +108,8 @@ def test_comments_outlive_their_statement():
 
 
 def test_new_code_follows_the_style_of_the_file():
-    text = "__global__ void k(float *y, int n)\r\n{\r\n\tfor(int i = 0; i < n; i++)\r\n\t{\r\n\t\ty[i] = 0;\r\n\t}\r\n}\r\n"
+    loop = "\tfor(int i = 0; i < n; i++)\r\n\t{\r\n\t\ty[i] = 0;\r\n\t}\r\n"
+    text = f"__global__ void k(float *y, int n)\r\n{{\r\n{loop}}}\r\n"
     new = code("for (int j = 0; j < n; ++j) { float* p = y + j; p[0] = 1; }")
     added = "\tfor(int j = 0; j < n; j++)\r\n\t{\r\n\t\tfloat *p = y + j;\r\n\t\tp[0] = 1;\r\n\t}\r\n"
     assert changed(text, lambda nest: nest.with_body(nest.body + new)) == text[:-3] + added + "}\r\n"

@@ -67,7 +67,8 @@ class ExpressionReader:
         for at, token in enumerate(tokens[1:-2], 1):
             is_enclosed = (tokens[at - 1].text, tokens[at + 1].text) == ("(", ")")
             is_argument = at > 1 and tokens[at - 2].kind == "name"
-            if is_enclosed and not is_argument and tokens[at + 2].text in "+-*&" and self.is_type(token.text):
+            is_alias = self.is_type(token.text) and not is_scalar_name(token.text)
+            if is_enclosed and not is_argument and tokens[at + 2].text in "+-*&" and is_alias:
                 tokens[at] = token._replace(text=f"const {token.text}")
         return spell(tokens)
 

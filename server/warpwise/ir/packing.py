@@ -9,6 +9,7 @@ from warpwise.ir.jumps import exits
 from warpwise.ir.logic import all_of
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import (
+    GRID_SIZE,
     ZERO,
     Assign,
     Binary,

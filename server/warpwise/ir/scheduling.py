@@ -4,13 +4,32 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
+from warpwise.ir.analysis import analyse
 from warpwise.ir.dependence import is_parallel
 from warpwise.ir.jumps import with_exits_as
-from warpwise.ir.nodes import ONE, ZERO, Body, Cast, Declare, Expr, If, Index, Jump, Loop, Name, Stmt
+from warpwise.ir.library import uses_warps
+from warpwise.ir.nest import Nest
+from warpwise.ir.nodes import (
+    BLOCK_SIZE,
+    ONE,
+    THREAD_INDEX,
+    ZERO,
+    Body,
+    Cast,
+    Declare,
+    Expr,
+    If,
+    Index,
+    Jump,
+    Loop,
+    Name,
+    Stmt,
+)
 from warpwise.ir.polynomial import Polynomial, Remainder, atom, number
 from warpwise.ir.space import Axis, Space
-from warpwise.ir.tree import declared, find, names, renamed, replaced, walk
+from warpwise.ir.tree import declared, find, is_named_in_raw_text, names, renamed, replaced, walk
 from warpwise.ir.types import SIZE, UNSIGNED, Type
+from warpwise.workload.limits import MAX_BLOCK
 
 
 def last_loop(body: Body) -> Loop | None:
@@ -116,6 +135,20 @@ def arranged(space: Space, order: Sequence[str], block: Sequence[Expr], grid_ord
         grid = (grid_order or order).index(name)
         changed.append(Axis(name, axis.type, axis.extent, grid, None if threads == ONE else at, threads))
     return space.with_axes(*changed)
+
+
+def with_threads_swapped(nest: Nest, other: int) -> Nest | None:
+    """x and another dimension change places in the block. That needs no knowledge of what the grid covers."""
+    analysis, block = analyse(nest), list(nest.launch.block)
+    pairs = [(each[0].text, each[other].text) for each in (THREAD_INDEX, BLOCK_SIZE)]
+    new = {a: b for pair in pairs for a, b in (pair, pair[::-1])}
+    is_hidden = any(not new.keys().isdisjoint(analysis.start.feeds.get(name, ())) for name in nest.functions)
+    is_too_long = (analysis.start.constant(block[0]) or MAX_BLOCK[0]) > MAX_BLOCK[other]
+    if is_hidden or is_too_long or is_named_in_raw_text(nest.body, set(new)) or uses_warps(analysis.words(nest.body)):
+        return None
+    block[0], block[other] = block[other], block[0]
+    x, y, z = block
+    return replace(nest.with_body(renamed(nest.body, new)), launch=replace(nest.launch, block=(x, y, z)))
 
 
 def index_type(space: Space) -> Type:

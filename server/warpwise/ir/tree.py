@@ -137,6 +137,18 @@ def commented(statement: AnyStmt, *lines: str) -> AnyStmt:
     return laid_out(statement, comments=(*statement.layout.comments, *lines))
 
 
+def with_comments_of(old: Body, new: Body) -> Body:
+    """Those that no longer stand anywhere go to the top."""
+    kept = set(_comments(new))
+    lost = [line for line in _comments(old) if line not in kept]
+    return (laid_out(new[0], comments=(*lost, *new[0].layout.comments)), *new[1:]) if lost and new else new
+
+
+def _comments(tree: Tree) -> Iterator[str]:
+    for layout in (each.layout for each in find(tree, Stmt)):
+        yield from filter(None, (*layout.comments, layout.beside.strip(), *layout.below))
+
+
 def _applied(tree: SameTree, visit: Change) -> SameTree:
     return cast(SameTree, visit(tree) if isinstance(tree, Node) else _sequence(tree, visit))
 
@@ -176,8 +188,7 @@ def _lost_comments(old: Stmt, new: Body) -> tuple[str, ...]:
     own = (*old.layout.comments, *filter(None, [old.layout.beside.strip()]), *old.layout.below)
     if not own:
         return ()
-    layouts = [each.layout for each in find(new, Stmt)]
-    kept = {line for each in layouts for line in (*each.comments, each.beside.strip(), *each.below) if line}
+    kept = set(_comments(new))
     lost = tuple(line for line in own if line not in kept)
     keeps_its_gap = bool(new) and "" in new[0].layout.comments
     return lost if any(lost) or not keeps_its_gap else ()

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from warpwise.ir.analysis import Analysis, analyse
 from warpwise.ir.cleaning import unused, without_unused
-from warpwise.ir.coverage import covers, threads_covered
+from warpwise.ir.coverage import covers
 from warpwise.ir.dependence import is_parallel
 from warpwise.ir.jumps import with_exits_as
 from warpwise.ir.logic import all_of
@@ -24,6 +24,7 @@ from warpwise.ir.nodes import (
     If,
     Jump,
     Loop,
+    Member,
     Name,
     Node,
     Stmt,
@@ -332,7 +333,7 @@ def _finished(space: Space) -> Space | None:
     """Moves to the head the leading declarations that the extents need, and those that stood before the indices."""
     scope, axes = space.scope, [each.name for each in space.axes]
     for axis in space.axes:
-        if axis.extent == space.origins[axis.name].blocks * axis.threads and _is_rounded_up(space, axis):
+        if axis.extent == space.origins[axis.name].blocks * axis.threads and _has_no_range(space, axis):
             return None
     needed = scope.sources([each.extent for each in space.axes])
     top = {id(each) for each in space.nest.body[: _guard_position(space)]}
@@ -356,10 +357,13 @@ def _guard_position(space: Space) -> int:
     return len(leading) if space.guard else max(indices, default=0)
 
 
-def _is_rounded_up(space: Space, axis: Axis) -> bool:
-    """With no guard that it covers, such a grid does work that depends on the rounding."""
+def _has_no_range(space: Space, axis: Axis) -> bool:
+    """With no guard that it covers, a grid that is rounded up, capped or a bare number says nothing of the work."""
     if axis.thread is None or axis.grid is None:
         return False
-    blocks, threads = map(space.scope.value, (space.origins[axis.name].blocks, axis.threads))
-    is_exact = isinstance(only := blocks.only_atom, Quotient) and only.divisor == threads and only.dividend.offset == 0
-    return not is_exact and threads_covered(blocks, threads) != blocks * threads
+    written = space.origins[axis.name].blocks
+    blocks, threads = space.scope.value(written), space.scope.value(axis.threads)
+    only = blocks.only_atom
+    is_exact = isinstance(only, Quotient) and only.divisor == threads and only.dividend.offset == 0
+    is_product = bool(names(written)) and all(isinstance(each, Name | Member) for each in blocks.atoms)
+    return not (is_exact or is_product)

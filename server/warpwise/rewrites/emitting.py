@@ -10,7 +10,7 @@ from warpwise.ir.cleaning import unused, without_unused
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import Function
 from warpwise.ir.printing import Printer
-from warpwise.ir.tree import names, names_in_text
+from warpwise.ir.tree import names, names_in_text, with_comments_of
 from warpwise.rewrites.editing import Edit, applied, indentation, insertion, newline, start_with_comments
 from warpwise.rewrites.leftovers import without_leftovers
 from warpwise.rewrites.lifting import Lifted, value_span
@@ -81,10 +81,13 @@ class _KernelFile:
         for node, before, after in zip(parameters, old.parameters, new.parameters, strict=False):
             if before != after:
                 yield Edit((node.start_byte, _before_default(node)), self._printer.declaration(after))
-        if new.body is not old.body:
-            margin = indentation(code, definition.start_byte)
-            lines = ["{", *self._printer.lines(new.body, margin + self._nest.style.indent), f"{margin}}}"]
-            yield Edit(body.byte_range, self._ending.join(lines))
+        margin = indentation(code, definition.start_byte)
+        old_lines, new_lines = (
+            list(self._printer.lines(each, margin + self._nest.style.indent))
+            for each in (old.body, with_comments_of(old.body, new.body))
+        )
+        if new_lines != old_lines:
+            yield Edit(body.byte_range, self._ending.join(("{", *new_lines, f"{margin}}}")))
 
     def _head(self) -> Iterator[Edit]:
         nest, code, kernel = self._nest, self._code, self._kernel

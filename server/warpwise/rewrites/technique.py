@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from warpwise.domain.errors import InputError, UnsupportedError
 from warpwise.ir.analysis import analyse
 from warpwise.ir.nest import Nest
+from warpwise.ir.sampling import sampled
+from warpwise.ir.scope import Scope
 from warpwise.rewrites.aliasing import overlap_conditions
 from warpwise.rewrites.emitting import emit
 from warpwise.rewrites.lifting import Lifted, lift
 from warpwise.rewrites.rewrite import Rewrite, Subject
+from warpwise.workload.limits import MAX_GRID
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,19 @@ class Technique:
         seen: list[dict[str, str]] = [{}]
         try:
             lifted = lift(subject)
-            for proposal in self.proposals(lifted.nest):
+            for proposal in filter(_can_be_launched, self.proposals(lifted.nest)):
                 texts, assumes = _written(lifted, proposal)
                 if texts not in seen:
                     seen.append(texts)
                     yield _rewrite(lifted, proposal, texts, assumes)
         except (InputError, UnsupportedError, RecursionError):
             return
+
+
+def _can_be_launched(proposal: Proposal) -> bool:
+    """At the workload's sizes, as far as that is quick to tell."""
+    scope = Scope(proposal.nest)
+    return all(each <= MAX_GRID[1] for blocks in proposal.nest.launch.grid[1:] for each in sampled(scope, blocks))
 
 
 def _written(lifted: Lifted, proposal: Proposal) -> tuple[dict[str, str], tuple[str, ...]]:

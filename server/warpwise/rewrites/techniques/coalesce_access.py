@@ -2,8 +2,9 @@
 most of every sector is wasted.
 
 This gives x to the index that runs along memory. That may be another axis of the launch, a loop whose turns are
-independent, or a digit of a flat index. It applies where threads do not cooperate. A grid has at most 65,535 blocks in
-y and z, so an axis that moves there may bring a limit on a size, which the rewrite then states.
+independent, or a digit of a flat index. Where threads share memory, or it is not clear what the grid covers, it only
+swaps dimensions within the block. A grid has at most 65,535 blocks in y and z, so an axis that moves there may bring a
+limit on a size, which the rewrite then states.
 
 Before:
 
@@ -41,11 +42,13 @@ void launch(float* a, const float* b, int rows, int cols) {
 
 from collections.abc import Iterator, Sequence
 
+from warpwise.ir.analysis import analyse
 from warpwise.ir.nest import Nest
-from warpwise.ir.nodes import ONE, WARP, Expr, as_expr
-from warpwise.ir.scheduling import arranged, distributed, last_loop, unfused
+from warpwise.ir.nodes import ONE, THREAD_INDEX, WARP, Expr, as_expr
+from warpwise.ir.scheduling import arranged, distributed, last_loop, unfused, with_threads_swapped
 from warpwise.ir.space import Space
 from warpwise.ir.strides import traffic
+from warpwise.ir.tree import commented, names
 from warpwise.ir.unbinding import unbind
 from warpwise.rewrites.technique import Proposal, Technique
 
@@ -55,8 +58,24 @@ _SHAPES = ((32, 8), (32, 4))
 
 def _proposals(nest: Nest) -> Iterator[Proposal]:
     space = unbind(nest)
-    if space is None:
-        return
+    yield from _remapped(space) if space and all(each.is_known_to_kernel for each in space.axes) else _swapped(nest)
+
+
+def _swapped(nest: Nest) -> Iterator[Proposal]:
+    accesses = analyse(nest).accesses(nest.body)
+    for other in (1, 2):
+        name = THREAD_INDEX[other].text
+        is_better = name in names(nest.body) and traffic(accesses, name) <= _WORTHWHILE * traffic(
+            accesses, "threadIdx.x"
+        )
+        if is_better and (result := with_threads_swapped(nest, other)):
+            note = f"// The block's x and {name[-1]} are swapped, so that a warp touches neighbouring elements."
+            body = (commented(result.body[0], note), *result.body[1:])
+            why = "Neighbouring threads touched elements that lie far apart in memory."
+            yield Proposal(result.with_body(body), f"Swapped x and {name[-1]} within each block.", why)
+
+
+def _remapped(space: Space) -> Iterator[Proposal]:
     along_x = next((each.name for each in space.axes if each.thread == 0), space.axes[0].name)
     for opened, before in _openings(space, along_x):
         accesses = opened.analysis.accesses(opened.body)

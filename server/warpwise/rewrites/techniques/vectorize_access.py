@@ -36,7 +36,7 @@ __global__ void scale(float* x, int n) {
     // Wide accesses where the pointers are aligned for them. The plain loop takes what is left.
     const bool aligned = is_aligned<VECTOR_WIDTH>(x);
     const int packed_end = aligned ? n / VECTOR_WIDTH * VECTOR_WIDTH : 0;
-    for (int first = (blockIdx.x * blockDim.x + threadIdx.x) * VECTOR_WIDTH; first < packed_end;
+    for (long long first = (blockIdx.x * blockDim.x + threadIdx.x) * VECTOR_WIDTH; first < packed_end;
             first += gridDim.x * blockDim.x * VECTOR_WIDTH) {
         auto x_pack = *reinterpret_cast<const Pack<float, VECTOR_WIDTH>*>(x + first);
         #pragma unroll
@@ -45,7 +45,9 @@ __global__ void scale(float* x, int n) {
         }
         *reinterpret_cast<Pack<float, VECTOR_WIDTH>*>(x + first) = x_pack;
     }
-    for (int i = packed_end + (blockIdx.x * blockDim.x + threadIdx.x); i < n; i += gridDim.x * blockDim.x) {
+    for (long long rest = (long long)packed_end + (blockIdx.x * blockDim.x + threadIdx.x); rest < n;
+            rest += gridDim.x * blockDim.x) {
+        int i = rest;
         x[i] *= 2.0f;
     }
 }
