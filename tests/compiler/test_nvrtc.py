@@ -154,6 +154,7 @@ __global__ void k(Pair* a) { cudaGridDependencySynchronize(); a->x = flip(a[1]).
     "a host library with the same names": """namespace lib { struct count { std::string s; }; }
 namespace mine { inline namespace v1 { __device__ int one() { return 1; } } __device__ int two() { return one() * 2; } }
 __global__ void k(int* a) { int count = mine::two(); *a = count; }""",
+    "managed": "__managed__ int m; __device__ __managed__ int n; __global__ void k(int* a) { *a = m + n; }",
     "thrust's complex": """#include <thrust/complex.h>
 __global__ void k(thrust::complex<float>* a) { *a = thrust::conj(a[1]) * a[2]; }""",
     "pipeline": """#include <cuda_pipeline.h>

@@ -71,6 +71,8 @@ def test_a_prototype_binds_to_the_nearest_definition_that_is_not_static(tmp_path
     files |= {"two/k.cu": KERNEL, "two/main.cu": PROTOTYPE + launch(32)}
     request = request_in(tmp_path, files)
     assert launches(request) == [("k.cu", 256), ("main.cu", 64)]
+    main = replace(request, path=str(tmp_path / "one/main.cu"), text=files["one/main.cu"])
+    assert launches(main) == [("main.cu", 64), ("k.cu", 256)]
     assert launches(replace(request, text=f"static {request.text}")) == [("k.cu", 256)]
 
 

@@ -22,6 +22,10 @@ WRAPPER = """template <class K, class... A> void start(K kernel, int count, A&&.
 }"""
 FORMS = {
     "spaced": ("", "scale<float> << <8, 128 >> > (x, n);"),
+    "after a macro of statements": (
+        "#define LOCALS int a = 1; int b = 2;",
+        "LOCALS\n float* y = x; scale<<<8, 128>>>(y, n);",
+    ),
     "macro": ("#define GO(T, g) scale<T><<<g, 128>>>(x, n)", "GO(float, n / 125);"),
     "macro with locals": (
         "#define GO(k, ...) do { int t = 128; dim3 g((n + t - 1) / t); k<<<g, {t, 1}>>>(__VA_ARGS__); } while (0)",
@@ -72,7 +76,7 @@ def test_every_form_gives_the_plain_launch(form):
     assert (launch.kernel, launch.grid, launch.block) == ("scale<float>", (8, 1, 1), (128, 1, 1))
     assert (launch.arguments[0].count, launch.arguments[1].value) == (1000, 1000)
     assert site.line == source.text.count("\n")
-    assert site.is_written_out == (form == "spaced")
+    assert site.is_written_out == (form in ("spaced", "after a macro of statements"))
 
 
 def test_a_macros_conditions_choose_among_its_launches():

@@ -1,6 +1,7 @@
 """Opens files as their project builds them, and follows names from one file to others."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -10,7 +11,7 @@ from warpwise.project import scanning
 from warpwise.project.arguments import Flag
 from warpwise.project.flags import build_flags, in_force, is_built_alone, project_flags
 from warpwise.project.index import Index, index_of
-from warpwise.project.listing import HEADER_SUFFIXES, Listing, absolute, is_small, nearest, recent_listing
+from warpwise.project.listing import HEADER_SUFFIXES, Listing, is_small, nearest, recent_listing
 from warpwise.project.summaries import is_cached
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel
@@ -44,10 +45,8 @@ class Project:
     def open(self, path: str, texts: Mapping[str, str]) -> SourceFile:
         """In the context of a file that includes it, if there is one. The `texts` win over the disk."""
         index = self._index(texts, waits=path.endswith(HEADER_SUFFIXES))
-        contexts = index.contexts(index.listing.spelling(path)) if index else []
-        views = self._views(path, contexts[:MAX_CONTEXTS], texts) if contexts else iter(())
-        source = None if contexts and is_built_alone(path, self.root) else next(views, None)
-        return self._with_constants(source or self._alone(path, texts), index)
+        source = self._in_context(path, texts, index)
+        return _linked(source, tuple(self._definers(source, index))) if index else source
 
     def find_header(self, name: str, includer: str) -> str | None:
         """The nearest of that name. Of several that are as near and differ, none: the wrong one would mislead."""
@@ -62,7 +61,7 @@ class Project:
         if index is None:
             return
         own, home = index.listing.spelling(source.path), index.listing.spelling(kernel.path)
-        definers = index.defining_kernel(kernel.name)
+        owner, definers = source.owner_of(kernel.path) or source, index.defining_kernel(kernel.name)
         # The index misses the prototypes of a kernel whose `__global__` is a macro's.
         declarers = index.declaring_kernel(kernel.name) if home in definers else index.mentioning(kernel.name, home)
         reach = index.compiled_with([home, *declarers]) - (set(definers) - {home})
@@ -71,9 +70,9 @@ class Project:
         for path in islice(paths, MAX_LAUNCHING_FILES):
             other = self._beside(source, path)
             seen = seen_from(other, kernel) if other else None
-            is_bound = home in nearest([home, *definers], path) and not _is_private(source, kernel)
+            is_bound = home in nearest([home, *definers], path) and not _is_private(owner, kernel)
             if other and not seen and is_bound and _only_declares(other, kernel):
-                other, seen = _linked(other, (source,)), kernel
+                other, seen = _linked(other, (owner,)), kernel
             if other and seen and other.launches_of(seen):
                 yield other, seen
 
@@ -107,15 +106,6 @@ class Project:
         recent[:] = [(key, source), *(each for each in recent if each[0] != key)][:2]
         return source
 
-    def _views(self, path: str, contexts: Iterable[str], texts: Mapping[str, str]) -> Iterator[SourceFile]:
-        for context in contexts:
-            try:
-                view = self._alone(context, texts).view_of(path)
-            except InputError:
-                continue
-            if view:
-                yield view
-
     def _beside(self, source: SourceFile, path: str) -> SourceFile | None:
         """Another file, with the same texts in force. None if it is past a limit."""
         try:
@@ -123,22 +113,33 @@ class Project:
         except InputError:
             return None
 
-    def _with_constants(self, source: SourceFile, index: Index | None) -> SourceFile:
-        """Linked to the files that give its `extern const` names their values."""
-        definers: dict[str, None] = {}
-        for name in sorted(source.external_constants) if index else ():
-            assert index is not None
-            paths = index.mentioning(name, absolute(source.path))[:_MAX_LOOKED_AT]
-            paths = [path for path in paths if scanning.defines_constant(index.code(path), name)]
-            closest = nearest(paths, absolute(source.path))
-            definers |= dict.fromkeys(closest if len(closest) == 1 else ())
-        views = (next(self._views(path, [path], source.texts), None) for path in list(definers)[:MAX_CALLING_FILES])
-        return _linked(source, tuple(filter(None, views))) if definers else source
+    def _in_context(self, path: str, texts: Mapping[str, str], index: Index | None) -> SourceFile:
+        contexts = index.contexts(index.listing.spelling(path))[:MAX_CONTEXTS] if index else []
+        for context in contexts if contexts and not is_built_alone(path, self.root) else ():
+            with suppress(InputError):
+                if view := self._alone(context, texts).view_of(path):
+                    return view
+        return self._alone(path, texts)
+
+    def _definers(self, source: SourceFile, index: Index) -> Iterator[SourceFile]:
+        """The files that define the kernels that it only declares, and give its `extern const` names their values."""
+        own = index.listing.spelling(source.path)
+        choices = [index.defining_kernel(name) for name in sorted(source.external_kernels)]
+        for name in sorted(source.external_constants):
+            paths = index.mentioning(name, own)[:_MAX_LOOKED_AT]
+            choices.append([path for path in paths if scanning.defines_constant(index.code(path), name)])
+        clear = dict.fromkeys(closest[0] for paths in choices if len(closest := nearest(paths, own)) == 1)
+        for path in islice((each for each in clear if not source.view_of(each)), MAX_LAUNCHING_FILES):
+            with suppress(InputError):
+                definer = self._in_context(path, source.texts, index)
+                called = [each for each in definer.kernels if each.name in source.external_kernels]
+                if not any(_is_private(definer, each) for each in called):
+                    yield definer
 
 
 def seen_from(source: SourceFile, kernel: Kernel) -> Kernel | None:
     """The same definition, as a file that is compiled with it has it."""
-    home = source.view_of(kernel.path)
+    home = (source.owner_of(kernel.path) or source).view_of(kernel.path)
     place = kernel.name, kernel.name_node.start_byte
     return (
         next((each for each in home.kernels if (each.name, each.name_node.start_byte) == place), None) if home else None
@@ -151,9 +152,11 @@ def _recently_read(_path: str) -> list[tuple[object, SourceFile]]:
     return []
 
 
-@lru_cache(maxsize=MAX_LAUNCHING_FILES + 4)
 def _linked(source: SourceFile, others: tuple[SourceFile, ...]) -> SourceFile:
-    return source.linked_to(others)
+    return _linked_once(source, others) if others else source
+
+
+_linked_once = lru_cache(maxsize=MAX_LAUNCHING_FILES)(SourceFile.linked_to)
 
 
 def _uses(index: Index, path: str, names: list[str]) -> bool:

@@ -86,6 +86,10 @@ class SourceFile:
             SourceFile.__new__(SourceFile)._join(path, self._unit, self._family, self._workspace)
         return self._family.get(path)
 
+    def owner_of(self, path: str) -> "SourceFile | None":
+        """This file if it is compiled together with the one at the path, else a linked file that is."""
+        return next((each for each in (self, *self._linked) if each.view_of(path)), None)
+
     def linked_to(self, others: Sequence["SourceFile"]) -> "SourceFile":
         """This file with others among its `headers`, which define what it only declares."""
         if not others:
@@ -122,6 +126,14 @@ class SourceFile:
     def declares_function(self, name: str) -> bool:
         """By a definition or a prototype, here or in a header."""
         return any(each.head.names[0].text == name for each in self._declarations if each.head.kind == "function")
+
+    @cached_property
+    def external_kernels(self) -> frozenset[str]:
+        """The names of those that it launches with only a prototype in sight."""
+        kernels = [each for each in self._declarations if each.is_kernel]
+        defined = {each.head.names[0].text for each in kernels if self._unit.expanded[each.end - 1].text != ";"}
+        declared = frozenset(each.head.names[0].text for each in kernels) - defined
+        return declared & {callee.rpartition("::")[2] for _, callee in self._launches} if declared else declared
 
     @cached_property
     def external_constants(self) -> frozenset[str]:
@@ -184,8 +196,8 @@ class SourceFile:
 
     def device_code(self, kernel: Kernel, instance: str = "") -> DeviceCode:
         """The names in the kernel's launches' template arguments, and in `instance`, resolve in the result."""
-        if kernel.path not in self._unit.files:
-            return next(each for each in self._linked if each.view_of(kernel.path)).device_code(kernel, instance)
+        if kernel.path not in self._unit.files and (owner := self.owner_of(kernel.path)):
+            return owner.device_code(kernel, instance)
         if self._unit.problems:
             raise self._unit.problems[0]
         arguments = [argument for site in self.launches_of(kernel) for argument in site.template_arguments]

@@ -33,7 +33,18 @@ def mask(unit: Unit, path: str) -> bytearray:
         if unit.written[start].path == path:
             written = unit.written[start : start + invocation.end - invocation.start]
             _mask_macro(data, written, invocation.tokens)
+            following = unit.written[start + len(written) : start + len(written) + 1]
+            if text_at(invocation.tokens, len(invocation.tokens) - 1) == ";" and text_at(following, 0) not in (";", ""):
+                _end_statement(data, written[-1], following[0])
     return data
+
+
+def _end_statement(data: bytearray, last: Token, following: Token) -> None:
+    """A macro that brings its own `;` would pass for the type of a declaration after it."""
+    gap = data[last.end : following.start] if following.path == last.path else b""
+    at = len(gap) - len(gap.lstrip(b"\r\n"))
+    if following.kind == "name" and gap[at : at + 1] in (b" ", b"\t"):
+        data[last.end + at] = ord(";")
 
 
 def blank(data: bytearray, start: int, end: int) -> None:

@@ -29,6 +29,9 @@ typedef unsigned short ushort;
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
 #endif
 #define __extension__
+// No host shares it here, and NVRTC gives no symbol for a managed variable.
+#undef __managed__
+#define __managed__ __device__
 #define RAND_MAX 2147483647
 
 #define CHAR_BIT 8
