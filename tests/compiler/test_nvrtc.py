@@ -154,6 +154,7 @@ __global__ void k(Pair* a) { cudaGridDependencySynchronize(); a->x = flip(a[1]).
     "a host library with the same names": """namespace lib { struct count { std::string s; }; }
 namespace mine { inline namespace v1 { __device__ int one() { return 1; } } __device__ int two() { return one() * 2; } }
 __global__ void k(int* a) { int count = mine::two(); *a = count; }""",
+    "cufft's types": "#include <cufft.h>\n__global__ void k(cufftComplex* a) { *a = cuConjf(a[1]); }",
     "managed": "__managed__ int m; __device__ __managed__ int n; __global__ void k(int* a) { *a = m + n; }",
     "thrust's complex": """#include <thrust/complex.h>
 __global__ void k(thrust::complex<float>* a) { *a = thrust::conj(a[1]) * a[2]; }""",
@@ -222,7 +223,7 @@ def test_lines_keep_their_numbers_in_errors_and_ptx(tmp_path):
         ("template <int N> __global__ void k() {}", "k<M>", 'cannot compile k<M>: identifier "M" is undefined'),
         ("__global__ void k(int* a) { __shared__ int s[99999]; s[*a] = 1; *a = s[1]; }", "k", "too much shared"),
         ('#include "gone.h"\n__global__ void k(Real* a) { *a = 1; }', "k", "a.cu:2: .*not found: gone.h"),
-        ("__global__ void k(Node* a) {}", "k", '"Node" is undefined'),
+        ("__global__ void k(Node* a) {}", "k", 'a.cu:1: identifier "Node" is undefined .*-D'),
         ('constexpr int T = 3;\nstatic_assert(T % 2 == 0, "odd");\n__global__ void k() { T; }', "k", "a.cu:2: .*odd"),
         ("__device__ int f();\n__global__ void k(int* a) { *a = f(); }", "k", "_Z1fv is defined in another file"),
         ("texture<float, 1> t;\n__global__ void k(float* a) { *a = tex1Dfetch(t, 0); }", "k", "a.cu:2: t is a texture"),

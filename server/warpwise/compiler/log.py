@@ -12,6 +12,7 @@ _MOST_NAMED = 4
 _LOCATED_ERROR = re.compile(r"^(\S.*?)\((\d+)\): (?:catastrophic )?error[^:]*: (.*)", re.MULTILINE | re.IGNORECASE)
 _INSTANTIATION = re.compile(r" at line (\d+)(?: of (.+))?$", re.MULTILINE)
 _UNRESOLVED = re.compile(r"Unresolved extern function '(.*?)'")
+_UNDEFINED = re.compile(r'identifier "\w+" is undefined')
 _OTHER_ERROR = re.compile(r"^(?:\S.*?)?(?:error|fatal)\s*: (.*)", re.MULTILINE | re.IGNORECASE)
 
 
@@ -27,10 +28,13 @@ def first_error(log: str, code: DeviceCode, kernel: str) -> CompileError:
     error = _locate_error(log, code.path, kernel)
     if code.obstacle:
         return CompileError(code.obstacle, error.path, error.line)
-    if not code.missing_headers:
+    if code.missing_headers:
+        names = ", ".join(code.missing_headers[:_MOST_NAMED]) + " and more" * (len(code.missing_headers) > _MOST_NAMED)
+        remedy = f"headers not found: {names}; -I, or include_dirs in warpwise.toml, adds a folder"
+    elif _UNDEFINED.search(error.message):
+        remedy = "if the build defines it, so can -D, or defines in warpwise.toml"
+    else:
         return error
-    names = ", ".join(code.missing_headers[:_MOST_NAMED]) + " and more" * (len(code.missing_headers) > _MOST_NAMED)
-    remedy = f"headers not found: {names}; -I, or include_dirs in warpwise.toml, adds a folder"
     return CompileError(f"{error.message} ({remedy})", error.path, error.line)
 
 
@@ -43,9 +47,9 @@ def _locate_error(log: str, path: str, kernel: str) -> CompileError:
         other = _OTHER_ERROR.search(log)
         return CompileError(other[1] if other else log.strip(), path)
     file, line = match[1], match[2]
-    # For an unknown type in a signature, only the third message on the line names the cause.
-    messages = [text for *place, text in _LOCATED_ERROR.findall(log) if place == [file, line]]
-    message = "; ".join(list(dict.fromkeys(messages))[:3])
+    # An unknown name brings other messages on its line, and some of them come first.
+    messages = list(dict.fromkeys(text for *place, text in _LOCATED_ERROR.findall(log) if place == [file, line]))
+    message = next(filter(_UNDEFINED.search, messages), "; ".join(messages[:3]))
     if _is_generated(file):
         return CompileError(f"cannot compile {kernel}: {match[3]}", path)
     if not _is_library(file):

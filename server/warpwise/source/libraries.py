@@ -54,6 +54,7 @@ LIBRARIES = (
     Library("cooperative_groups/reduce.h", ("cooperative_groups/reduce",), "", ("reduce",)),
     Library("cooperative_groups/scan.h", ("cooperative_groups/scan",), "", ("inclusive_scan", "exclusive_scan")),
     Library("cooperative_groups/memcpy_async.h", ("cooperative_groups/memcpy_async",), "memcpy_async wait wait_prior"),
+    Library("cufft.h", ("cufft",), "cufftReal cufftDoubleReal cufftComplex cufftDoubleComplex"),
     Library("thrust/complex.h", ("thrust/",), "thrust::complex"),
     Library("thrust/pair.h", ("thrust/",), "thrust::pair thrust::make_pair"),
     Library("thrust/tuple.h", ("thrust/",), "thrust::tuple thrust::make_tuple thrust::get thrust::tie"),
