@@ -71,7 +71,7 @@ def test_functions_tags_and_packs_as_template_arguments(workloads):
 
 
 def test_constructors_bases_and_struct_templates(workloads):
-    text = """struct Base { int rows; };
+    text = """enum class Mode : short { a }; struct Base { int rows; Mode mode; };
     template <class T, int N> struct View : Base { T* data; T pad[N]; };
     struct Plan { dim3 grid; int block; Plan(int n, int b = 64) : grid(n / b, 2) { block = b; } };
     __global__ void k(View<double, 2> v) { v.data[v.rows] = 0; }
@@ -138,7 +138,8 @@ def test_tensors_and_their_accessors(workloads):
 )
 def test_indices_reach_what_they_index(workloads, body, fill):
     text = f"""__global__ void k(const int* at, float* x, float* y, int w) {{ int i = threadIdx.x; {body} }}
-    void f(float* y) {{ int* at; float* x; cudaMalloc(&at, 33 * 4); cudaMalloc(&x, 2400); k<<<1, 32>>>(at, x, y, 6); }}"""
+    void f(float* y) {{ int* at; float* x; cudaMalloc(&at, 33 * 4); cudaMalloc(&x, 2400);
+        k<<<1, 32>>>(at, x, y, 6); }}"""
     (workload,) = workloads(text)
     indices = first(workload).arguments[0]
     assert indices.fill == fill
@@ -163,3 +164,13 @@ def test_a_caller_in_another_file_gives_the_size(tmp_path):
     (tmp_path / "main.cpp").write_text("void run(float* a, int n);\nint main() { int count = 640; run(0, count); }")
     (workload,) = workloads_at(Request(str(tmp_path / "k.cu"), text, DEVICE, workspace=str(tmp_path)), 0)
     assert workload.sizes == ({"count": 640},) and first(workload).grid == (80, 1, 1)
+
+
+def test_a_macro_may_declare_the_sizes(workloads):
+    text = """#define SIZES(m) const int rows = m->rows; const int twice = 2 * rows;
+    __global__ void k(float* a, int n) { a[n] = 0; }
+    void f(Matrix* m) { SIZES(m)
+        float* a = m->data; k<<<rows, 32>>>(a, twice); }"""
+    (workload,) = workloads(text)
+    launch = workload.launch({"rows": 9})
+    assert (launch.grid, launch.arguments[1].value) == ((9, 1, 1), 18)

@@ -97,6 +97,8 @@ class Registers(dict[str, Array]):
             # All bits set is NaN in every float type, so a variable that was never set shows in the results.
             return ~np.zeros(1, PTX_DTYPES["pred" if ptx_type == "pred" else f"u{8 * PTX_DTYPES[ptx_type].itemsize}"])
         value = self._threads.special_register(name)
+        if name.startswith("%envreg"):
+            raise UnsupportedError("the emulator cannot synchronise a whole grid; split the kernel at `grid.sync()`")
         if value is None:
             raise UnsupportedError(f"the emulator does not have the register `{name}`")
         self[name] = value

@@ -1,5 +1,7 @@
 """The faults worth telling a user about: those that do not merely follow from sizes and data that we made up."""
 
+from itertools import permutations
+
 from warpwise.domain.errors import StepLimitError
 from warpwise.domain.launch import FLOAT_TYPES
 from warpwise.domain.verdict import Fault
@@ -31,6 +33,8 @@ class _Doubts:
         finding, fault = self._finding, self._finding.fault
         if fault.kind == "launch":
             return not self._workload.is_out_of_reach
+        if self._breaks_proportions() and not (fault.kind == "race" and self._is_in_shared_memory()):
+            return False
         if not fault.guessed and finding.run:
             return True
         if self._workload.has_assumed_block:
@@ -38,6 +42,14 @@ class _Doubts:
         if fault.kind == "race" and self._is_in_shared_memory():
             return self._is_missing_barrier()
         return not self._rests_on_data() and not self._rests_on_lengths() and not self._rests_on_sizes()
+
+    def _breaks_proportions(self) -> bool:
+        """In the smaller size that was run, one number no longer divides another. A spec would say if it had to."""
+        stated, size = self._workload.sizes[0], self._finding.size
+        if "spec" in self._workload.origins.values():
+            return False
+        pairs = permutations([name for name in size if size[name] and stated.get(name)], 2)
+        return any(stated[whole] % stated[part] == 0 and size[whole] % size[part] for whole, part in pairs)
 
     def _is_in_shared_memory(self) -> bool:
         culprits = self._finding.culprits

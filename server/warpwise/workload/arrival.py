@@ -71,6 +71,7 @@ class Arrival:
     """The type parameters that the file leaves open, as they were filled."""
     symbols: Mapping[str, Value]
     """The integers that the host has copied to variables of the device which the kernel uses."""
+    steps: int
 
     def uses(self) -> Iterator[tuple[Purpose, Number | Unknown]]:
         return ((purpose, value) for purpose, value in self._uses() if isinstance(value, Number | Unknown))
@@ -114,7 +115,7 @@ class Journey(Calls):
         return Arrival(
             grid, block, shared_bytes, template, arguments, tuple(self._obstacles), self._wishes,
             frozenset(self._counters), self.divisors, self.margins, self._equal,
-            self.copies, self.earlier, self._open_types, self._symbols(variables),
+            self.copies, self.earlier, self._open_types, self._symbols(variables), self.steps,
         )  # fmt: skip
 
     def _symbols(self, variables: Collection[str]) -> dict[str, Value]:
@@ -297,8 +298,8 @@ class Journey(Calls):
 
     def _passed(self, parameter: Term, value: Value) -> Passed:
         name, type = parameter.text, self.resolve(parameter.type or AUTO)
-        layout = self.layout(type)
-        if layout is None or type.pointers or type.scalar:
+        layout = self.layout(type) if self.members(type) else None
+        if layout is None:
             if isinstance(value, Number) and type.scalar:
                 value = convert(value, type.scalar)
             return Passed(name, type, ((0, name, type, self._leaf(name, type, value)),), None)

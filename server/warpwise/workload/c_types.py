@@ -37,6 +37,11 @@ VECTORS: Mapping[str, tuple[str, int]] = {
     "dim3": ("uint", 3),
 }
 """The element type and the number of lanes."""
+RUNTIME_STRUCTS: Mapping[str, Mapping[str, str]] = {
+    "cudaExtent": dict.fromkeys(("width", "height", "depth"), "size_t"),
+    "cudaPos": dict.fromkeys("xyz", "size_t"),
+    "cudaPitchedPtr": {"ptr": "void*", **dict.fromkeys(("pitch", "xsize", "ysize"), "size_t")},
+}
 
 
 @dataclass(frozen=True)

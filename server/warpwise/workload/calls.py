@@ -30,6 +30,7 @@ class Calls(Statements):
 
     def call(self, term: Term) -> Value:
         name = term.text
+        self.steps += len(term.parts) // 2
         if name in EXITS:
             raise Jump("exit")
         if term.asserts:
@@ -39,10 +40,11 @@ class Calls(Statements):
             return UNKNOWN
         if type := self.type_named(Term("name", name)):
             return self.cast(self.resolve(term.type) if term.type else type, Term("braces", parts=term.parts))
-        function = self.program.helper(term)
-        if function and self.depth < MAX_CALL_DEPTH and self.steps < MAX_STEPS:
+        has_time = self.depth < MAX_CALL_DEPTH and self.steps < MAX_STEPS
+        function = self.program.helper(term) if has_time else None
+        if function:
             return self._call_helper(function, term)
-        result = None if function else call_library(self, term)
+        result = call_library(self, term)
         return self._call_unknown(term) if result is None else result
 
     def method(self, term: Term, name: str | None = None) -> Value:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from tree_sitter import Node
 
+from warpwise.domain.device import Device
 from warpwise.domain.launch import FLOAT_TYPES
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel
@@ -18,6 +19,7 @@ from warpwise.workload.values import NO_ROOTS, Number, Root, Roots
 SHARED_BYTES = 16384
 WIDEST_ELEMENT_BYTES = 16
 MINOR_EXTENT = 64
+MOST_ROWS = 1 << 14
 _BY_WORD: Mapping[int, str] = {
     0: "offset start begin first idx index id i j mode type flag flags device dir direction shift",
     1: "pad padding dilation",
@@ -27,6 +29,7 @@ _BY_WORD: Mapping[int, str] = {
     1234: "seed",
 }
 _HINTS = {word: value for value, words in _BY_WORD.items() for word in words.split()}
+_SM_WORDS = ({"sm"}, {"sms"}, {"nsm"}, {"s", "ms"}, {"multiprocessor"}, {"multiprocessors"})
 _TILE_WORDS = frozenset({"tile", "bm", "bn", "bk", "warp", "dim", "width", "height", "cols", "rows"})
 _COUNT_WORDS = frozenset({"n", "num", "count", "size", "len", "length", "numel", "nnz", "total"})
 _BLOCK_WORDS = frozenset({"block", "thread", "threads", "nthreads", "blocksize", "tpb", "warps"})
@@ -71,6 +74,13 @@ class KernelFacts:
         return any(
             "extern" in self._words[at - 2 : at + 2] for at, word in enumerate(self._words) if word == "__shared__"
         )
+
+    def is_tiled(self, axis: str) -> bool:
+        """Whether a block takes many items along the axis, as in `blockIdx.x * blockDim.x` or `TILE * blockIdx.x`."""
+        words = [word for word in self._words if word not in "()"]
+        places = (at for at in range(len(words)) if words[at : at + 3] == ["blockIdx", ".", axis])
+        near = (word for at in places for word in words[max(at - 5, 0) : at + 6] if "*" in words[at - 2 : at + 4])
+        return any(word == "blockDim" or (word.isupper() and len(word) > 1) for word in near)
 
     def axes(self, variable: str) -> str:
         """Those of `blockIdx` or `threadIdx` that are used."""
@@ -144,8 +154,10 @@ class Roles:
 
 
 class Defaults:
-    def __init__(self, roles: Roles, facts: KernelFacts, assumed: Iterable[Root], template_value: int | None) -> None:
-        self._template_value = template_value
+    def __init__(
+        self, roles: Roles, facts: KernelFacts, assumed: Iterable[Root], template_value: int | None, device: Device
+    ) -> None:
+        self._template_value, self._device = template_value, device
         self._roles, self._facts, self._assumed = roles, facts, list(assumed)
         self._block_axes = facts.axes("threadIdx")
         self.block_side = (256, 16, 8)[len(self._block_axes) - 1]
@@ -180,8 +192,7 @@ class Defaults:
             if self._roles.shapes_block(root):
                 values[root] = block_side if (self._roles.axis(root, "block") or "x") in self._block_axes else 1
             elif self._is_block_count(root):
-                used = (self._roles.axis(root, "grid") or "x") in self._facts.axes("blockIdx")
-                values[root] = max(extent // block_side, 1) if used else 1
+                values[root] = self._block_count(root, extent, block_side)
             elif self._roles.is_exactly(root, "block"):
                 values[root] = min(extent, block_side)
             elif "numel" in words_of(root.name) and self.extent < 1 << 22:
@@ -191,6 +202,12 @@ class Defaults:
             else:
                 values[root] = min(extent, MINOR_EXTENT) if self._is_minor(root) else extent
         return values
+
+    def _block_count(self, root: Root, extent: int, block_side: int) -> int:
+        axis = self._roles.axis(root, "grid") or "x"
+        if axis not in self._facts.axes("blockIdx"):
+            return 1
+        return max(extent // block_side, 1) if self._facts.is_tiled(axis) else min(extent, MOST_ROWS)
 
     def _is_minor(self, root: Root) -> bool:
         """Beside millions of items, a number that neither its use nor its name shows to count them."""
@@ -218,6 +235,11 @@ class Defaults:
             return guessed_float(root.name)
         if root.type in ("bool", "int8", "uint8"):
             return 1
+        own_words = words_of(root.name.rpartition(".")[2])
+        if own_words == {"warp", "size"}:
+            return 32
+        if own_words - _COUNT_WORDS in _SM_WORDS:
+            return self._device.sm_count
         if roles.is_exactly(root, "template") and not roles.is_exactly(root, "block"):
             return self._for_template(root)
         if roles.feeds(root, "block") or roles.is_exactly(root, "grid"):

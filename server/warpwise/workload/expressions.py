@@ -263,11 +263,11 @@ class Expressions(State):
         return Cell(None)
 
     def _guess(self, term: Term) -> Value:
-        """A name of the launch, with the value that the kernel's code suggests, if it suggests one."""
+        """A name of the launch. Its default is the least of the values that the kernel's code suggests or allows."""
         root = Root(term.text, LAUNCH, "unsigned")
-        suggested = self.evaluate(term.parts[0]) if term.parts else None
-        if isinstance(suggested, Number) and 0 < suggested.value <= MAX_THREADS_PER_BLOCK:
-            self.earlier[root] = suggested.value
+        values = [each.value for each in map(self.evaluate, term.parts) if isinstance(each, Number)]
+        if values and len(values) == len(term.parts) and 0 < min(values) <= MAX_THREADS_PER_BLOCK:
+            self.earlier[root] = min(values)
         return self.free(root)
 
     def _formula(self, term: Term) -> Value:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from math import prod
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from warpwise.workload.values import Number, Root, Roots, Value
 MAX_ASSUMED_THREADS = 1 << 25
 MAX_ASSUMED_BYTES = 1 << 28
 _MAX_SINGLE_CHANGES = 48
+_MAX_STEPS, _FEWEST_TRIES = 20_000, 4
 _SINGLE_VALUES = (1024, 128, 32, 4, 1, 1 << 14)
 _ONE = (1, 1, 1)
 
@@ -39,15 +41,16 @@ class Fitting:
     device: Device
     defaults: Defaults
 
-    def best(self) -> Attempt:
+    def best(self, first: Arrival) -> Attempt:
         """All the values shrink together. If that does not help, those at fault change one at a time."""
+        tries = max(_MAX_STEPS // (first.steps + 1), _FEWEST_TRIES)
         attempts = []
-        for values in self._shrinking():
-            attempts.append(self._attempt(values))
+        for values in islice(self._shrinking(), tries):
+            attempts.append(self._attempt({root: first.wishes.get(root, value) for root, value in values.items()}))
             # No other values will mend what none of them has a part in.
             if attempts[-1].badness == (0, 0) or any(roots.isdisjoint(values) for roots in attempts[-1].failures):
                 break
-        return self._repaired(min(attempts, key=lambda attempt: attempt.badness))
+        return self._repaired(min(attempts, key=lambda attempt: attempt.badness), min(tries, _MAX_SINGLE_CHANGES))
 
     def _shrinking(self) -> Iterator[Mapping[Root, int | float]]:
         defaults, seen = self.defaults, []
@@ -57,9 +60,9 @@ class Fitting:
                     seen.append(values)
                     yield values
 
-    def _repaired(self, best: Attempt) -> Attempt:
+    def _repaired(self, best: Attempt, tries: int) -> Attempt:
         tried: set[tuple[Root, int]] = set()
-        while len(tried) < _MAX_SINGLE_CHANGES:
+        while len(tried) < tries:
             suspects = [root for roots in best.failures for root in sorted(roots & best.values.keys(), key=str)]
             changes = ((root, value) for value in _SINGLE_VALUES for root in suspects if root.type != "bool")
             if (change := next((each for each in changes if each not in tried), None)) is None:
@@ -74,7 +77,9 @@ class Fitting:
         failures, excesses = self.diversions(arrival), 0
         for purpose, value in arrival.uses():
             if not isinstance(value, Number):
-                is_failure = value.problem or purpose in ("grid", "block", "shared")
+                is_failure = (
+                    value.problem or purpose in ("grid", "block", "shared") or (value.needs and purpose != "allocation")
+                )
                 failures += [frozenset(values)] if is_failure else []
             elif purpose == "allocation":
                 excesses += not 0 < value.value <= MAX_ASSUMED_BYTES

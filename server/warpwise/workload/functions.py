@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from warpwise.source.syntax import code_children, declarator_name, descendants, node_text
+from warpwise.source.syntax import code_children, declarator_name, descendants, node_text, parse
+from warpwise.source.text import encode
 from warpwise.workload.c_types import AUTO, TypeName
 from warpwise.workload.lowering import Lowering
 from warpwise.workload.terms import NOTHING, OPAQUE, Function, TemplateParameter, Term
@@ -22,6 +23,7 @@ _JUMPS = {
 
 class FunctionLowering(Lowering):
     _result = AUTO
+    _is_expanding = False
 
     def function(self, node: Node) -> Function:
         declarator = next(descendants(node.child_by_field_name("declarator") or node, "function_declarator"), None)
@@ -139,6 +141,8 @@ class FunctionLowering(Lowering):
         if node.type.startswith("preproc_"):
             self.move_to(node.end_byte)
             return Term("sequence", parts=self._statements(node))
+        if node.type in ("declaration", "expression_statement") and (expanded := self._macro_statements(node)):
+            return expanded
         match node.type:
             case "compound_statement":
                 return Term("block", parts=self._statements(node))
@@ -164,6 +168,23 @@ class FunctionLowering(Lowering):
             case "for_statement" | "while_statement" | "do_statement" | "for_range_loop":
                 return self._loop(node)
         return Term(_JUMPS[node.type]) if node.type in _JUMPS else NOTHING
+
+    def _macro_statements(self, node: Node) -> Term | None:
+        """For one that starts with a macro which declares variables. With no `;` of its own it swallows the next."""
+        text = node_text(node)
+        macro = self._macros.get(text.partition("(")[0].split(maxsplit=1)[0] if text[:1].isalpha() else "")
+        if macro is None or self._is_expanding or "<<<" in text:
+            return None
+        expansion = self._expand(text)
+        if expansion.count(";") < 2 or "{" in expansion:
+            return None
+        body = next(descendants(parse(encode(f"void f() {{ {expansion} }}")), "compound_statement"), None)
+        if body is None or body.has_error:
+            return None
+        self._is_expanding = True
+        parts = tuple(self._statement(child) for child in code_children(body))
+        self._is_expanding = False
+        return Term("sequence", parts=parts)
 
     def _statements(self, node: Node) -> tuple[Term, ...]:
         return tuple(self.statement(child) for child in code_children(node))

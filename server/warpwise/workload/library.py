@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 
 from warpwise.workload.arithmetic import binary, convert, narrow
-from warpwise.workload.c_types import AUTO, VECTORS, TypeName
+from warpwise.workload.c_types import AUTO, RUNTIME_STRUCTS, VECTORS, TypeName
 from warpwise.workload.expressions import Expressions
 from warpwise.workload.limits import MAX_BLOCK, MAX_GRID
 from warpwise.workload.queries import device_attribute, properties, queried
@@ -40,7 +40,7 @@ _UNCHANGED = ("raw_pointer_cast", "move", "forward", "__float2half", "__float2ha
 def call_library(host: Expressions, term: Term) -> Value | None:
     """None if the function is not one that we know."""
     name = term.text
-    if name.startswith("make_") and name[5:] in VECTORS:
+    if name.startswith("make_") and (name[5:] in VECTORS or name[5:] in RUNTIME_STRUCTS):
         return host.cast(TypeName(name[5:]), Term("braces", parts=term.parts))
     if name in _UNCHANGED and len(term.parts) == 1:
         return host.evaluate(term.parts[0])

@@ -66,7 +66,7 @@ class Naming:
             defaults = self._learn(arrival)
             if before == (self.values, self.fixed, self.links, self.twins):
                 break
-        return self._fit(defaults) if self.assumed() else arrival
+        return self._fit(arrival, defaults) if self.assumed() else arrival
 
     def arrive(self, size: Size) -> Arrival:
         values = self.values | {root: size[name] for name, root in self.known.items() if name in size}
@@ -107,7 +107,7 @@ class Naming:
             told = self.known.get(name)
             if told and (told.home != ARGUMENT or origin == "--set"):
                 self.values[told], self.origins[told] = value, origin
-        defaults = Defaults(roles, self.facts, self.assumed(), self.guess.value)
+        defaults = Defaults(roles, self.facts, self.assumed(), self.guess.value, self.device)
         self.values |= defaults.values(defaults.extent, defaults.block_side)
         self._choose_sizes(roles)
         if not roles.needed:
@@ -198,14 +198,14 @@ class Naming:
             return roles.feeds(root, "allocation")
         return roles.feeds(root, "integer") or (roles.feeds(root, "grid") and roles.feeds(root, "allocation"))
 
-    def _fit(self, defaults: Defaults) -> Arrival:
+    def _fit(self, arrival: Arrival, defaults: Defaults) -> Arrival:
         first = self.values
 
         def arrive(assumed: Mapping[Root, int | float]) -> Arrival:
             self.values = {**first, **assumed}
             return self.arrive({})
 
-        best = Fitting(arrive, self._diversions, self.device, defaults).best()
+        best = Fitting(arrive, self._diversions, self.device, defaults).best(arrival)
         self.values = {**first, **best.values}
         self.is_out_of_reach = bool(best.failures) and all(roots & best.values.keys() for roots in best.failures)
         return best.arrival

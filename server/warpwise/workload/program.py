@@ -10,11 +10,12 @@ from tree_sitter import Node
 from warpwise.source.file import SourceFile
 from warpwise.source.syntax import code_children, descendants, enclosing, node_text
 from warpwise.source.tokens import spell, tokenize
-from warpwise.workload.c_types import HANDLE, HANDLES, SCALARS, VECTORS, TypeName
+from warpwise.workload.c_types import HANDLE, HANDLES, RUNTIME_STRUCTS, SCALARS, VECTORS, TypeName
 from warpwise.workload.functions import FunctionLowering, name_of
 from warpwise.workload.terms import Function, StructType, Term
 from warpwise.workload.values import Number
 
+MAX_HEADER_HELPER_BYTES = 3000
 _CONTAINERS = ("namespace_definition", "declaration_list", "linkage_specification", "template_declaration", "ERROR")
 _STRUCTS = ("struct_specifier", "class_specifier")
 
@@ -32,6 +33,7 @@ class Program:
         self.helper = lru_cache(maxsize=None)(self._helper)
         self.is_function = lru_cache(maxsize=None)(self._is_function)
         self.template_argument = lru_cache(maxsize=None)(self._template_argument)
+        self.underlying = lru_cache(maxsize=None)(self._underlying)
         self.is_type = lru_cache(maxsize=None)(self._is_type)
 
     def function(self, source: SourceFile, node: Node) -> Function:
@@ -74,7 +76,8 @@ class Program:
         reads_options = any(part.kind == "name" and part.text == "argc" for part in call.parts)
         for source in (self.source,) if reads_options else (self.source, *self.source.headers):
             for node in self._declared(source, call.text):
-                if node.type == "function_definition" and self.function(source, node).accepts(call):
+                is_long = source is not self.source and node.end_byte - node.start_byte > MAX_HEADER_HELPER_BYTES
+                if node.type == "function_definition" and not is_long and self.function(source, node).accepts(call):
                     return self.function(source, node)
         return None
 
@@ -99,7 +102,8 @@ class Program:
                     tokens = (
                         token._replace(text=given.get(token.text, token.text)) for token in tokenize(term.type.name)
                     )
-                    return replace(term.type, name=spell(tokens))
+                    meant = lowering.type_from(spell(tokens)) if given else replace(term.type, pointers=0)
+                    return replace(term.type, name=meant.name, pointers=term.type.pointers + meant.pointers)
         return None
 
     def _struct(self, name: str) -> StructType | None:
@@ -110,6 +114,10 @@ class Program:
             return StructType({axis: Term("declare", axis, default, TypeName(stem)) for axis in "xyzw"[:lanes]})
         if (type := TypeName(name)).is_accessor:
             return self._accessor(type)
+        is_complex = type.stem == "complex" and len(type.arguments) == 1
+        if members := dict.fromkeys(("re", "im"), type.arguments[0]) if is_complex else RUNTIME_STRUCTS.get(name):
+            types = {member: TypeName(text.rstrip("*"), text.count("*")) for member, text in members.items()}
+            return StructType({member: Term("declare", member, type=type) for member, type in types.items()})
         if name in SCALARS or name == "auto" or name in self._reading:
             return None
         self._reading.add(name)
@@ -149,6 +157,13 @@ class Program:
     def _template_argument(self, text: str) -> Term:
         return FunctionLowering(self.source, len(self.source.data)).template_argument(text)
 
+    def _underlying(self, name: str) -> TypeName | None:
+        """Of an enum."""
+        for source, node in self._named(name, "enum_specifier"):
+            base = node.child_by_field_name("base")
+            return FunctionLowering(source, node.start_byte).type_from(node_text(base) if base else "int")
+        return None
+
     def _is_function(self, name: str) -> bool:
         return next(self._named(name, "function_definition"), None) is not None
 
@@ -172,6 +187,13 @@ def _is_static(node: Node) -> bool:
     return any(token.text == "static" for token in tokenize(node_text(node)))
 
 
+def _type_names(node: Node) -> list[str]:
+    """A struct's or an enum's own name, and those that a `typedef` around it gives."""
+    is_named = node.parent and node.parent.type == "type_definition"
+    declarators = node.parent.children_by_field_name("declarator") if node.parent and is_named else []
+    return [name_of(node), *(node_text(each) for each in declarators if each.type == "type_identifier")]
+
+
 def _index(root: Node) -> dict[str, list[Node]]:
     index = defaultdict(list)
     pending = code_children(root)[::-1]
@@ -183,12 +205,9 @@ def _index(root: Node) -> dict[str, list[Node]]:
         if node.type in _CONTAINERS or node.type.startswith("preproc_"):
             pending += code_children(node)[::-1]
         elif node.type == "enum_specifier":
-            names = [name_of(each) for each in descendants(node, "enumerator")]
+            names = [name_of(each) for each in descendants(node, "enumerator")] + _type_names(node)
         elif node.type in _STRUCTS and body:
-            names = [name_of(node)]
-            if node.parent and node.parent.type == "type_definition":
-                declarators = node.parent.children_by_field_name("declarator")
-                names += [node_text(each) for each in declarators if each.type == "type_identifier"]
+            names = _type_names(node)
             pending += [each for each in code_children(body) if each.type == "field_declaration" and _is_static(each)]
         elif node.type == "alias_declaration":
             names = [name_of(node)]

@@ -75,20 +75,18 @@ def launches_through_pointers(source: SourceFile, kernel: Kernel) -> Iterator[La
 
 def _extended(program: Program, route: Route) -> Iterator[Route]:
     callers = _with_callers(program, route) if len(route.legs) <= MAX_CALLERS else iter(())
-    if (first := next(callers, None)) is None and _lacks_sizes(route):
-        others = (program_of(other) for other in program.source.callers_of(route.legs[0].function.name))
-        callers = (each for other in others for each in _with_callers(other, replace(route, program=other)))
-        first = next(callers, None)
-    yield first or route
+    yield next(callers, route)
     yield from callers
 
 
-def _lacks_sizes(route: Route) -> bool:
+def routes_from_other_files(program: Program, route: Route) -> Iterator[Route]:
     """Reading another file takes long, so it is done only for a function that is passed integers or types."""
     function = route.legs[0].function
     types = (each.type or AUTO for each in function.parameters)
     takes_integers = any(type.scalar not in (None, "bool", *FLOAT_TYPES) or type.name == "dim3" for type in types)
-    return len(route.legs) <= MAX_CALLERS and (takes_integers or bool(function.template))
+    if len(route.legs) <= MAX_CALLERS and not route.given and (takes_integers or function.template):
+        for other in map(program_of, program.source.callers_of(function.name)):
+            yield from _with_callers(other, replace(route, program=other))
 
 
 def _with_callers(program: Program, route: Route) -> Iterator[Route]:

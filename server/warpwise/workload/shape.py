@@ -14,31 +14,22 @@ from warpwise.workload.terms import Function, Term
 class ExpectedShape:
     """A formula may use `block.x` and its like."""
 
-    def __init__(self, home: SourceFile, kernel: Kernel, function: Function) -> None:
+    def __init__(self, function: Function) -> None:
         self._parameters = {each.text for each in function.parameters}
         self._lines = Lines([each.text for each in function.parameters if (each.type or AUTO).pointers])
         self._arrays: dict[str, tuple[Term, ...]] = {}
         self._blocks: dict[str, Formula] = {}
         self._by_array: dict[str, Formula] = {}
         self._by_step: dict[str, Formula] = {}
-        self._bound = self._launch_bound(home, kernel)
         self._read(function.body)
 
     def blocks(self, axis: str) -> Formula | None:
         """Enough to reach the bound that the kernel tests its index against."""
         return self._blocks.get(axis, 1 if f"blockIdx.{axis}" in self._lines.folded and self._blocks else None)
 
-    def threads(self, axis: str, *, is_only_axis: bool) -> Formula | None:
-        """As many as a block's step along the axis, a tile that they index, or the launch bound."""
-        return (self._bound if is_only_axis else None) or self._by_step.get(axis) or self._by_array.get(axis)
-
-    def _launch_bound(self, home: SourceFile, kernel: Kernel) -> Formula | None:
-        head = tokenize(home.expand(decode(home.data[kernel.span[0] : kernel.body.start_byte]), kernel.span[0]))
-        at = next((index for index, token in enumerate(head[:-1]) if token.text == "__launch_bounds__"), None)
-        if at is None or head[at + 1].text != "(":
-            return None
-        call = Lowering(home, kernel.span[0]).parse("f" + spell(head[at + 1 : after_group(head, at + 1)]))
-        return self._constant(self._lines.of(call.parts[0]).uniform) if call and call.parts else None
+    def threads(self, axis: str) -> Formula | None:
+        """As many as a block's step along the axis, or as a tile that they index."""
+        return self._by_step.get(axis) or self._by_array.get(axis)
 
     def _read(self, body: Term) -> None:
         for term in body.walk():
@@ -95,6 +86,16 @@ class ExpectedShape:
     def _constant(self, formula: Formula | None) -> Formula | None:
         names = {name.partition(".")[0] for name in names_in(formula or 0)}
         return None if names & {"block", *self._parameters} else formula
+
+
+def launch_bound(home: SourceFile, kernel: Kernel) -> Term | None:
+    """The most threads that the kernel allows a block."""
+    head = tokenize(home.expand(decode(home.data[kernel.span[0] : kernel.body.start_byte]), kernel.span[0]))
+    at = next((index for index, token in enumerate(head[:-1]) if token.text == "__launch_bounds__"), None)
+    if at is None or head[at + 1].text != "(":
+        return None
+    call = Lowering(home, kernel.span[0]).parse("f" + spell(head[at + 1 : after_group(head, at + 1)]))
+    return call.parts[0] if call and call.parts else None
 
 
 def _padded(items: Formula, step: Formula) -> Formula:

@@ -121,8 +121,11 @@ class State(ABC):
             size = TYPE_BYTES[type.scalar] if type.scalar else 8
             return Layout(size, size, ((0, (), type),))
         fields = self.members(type)
-        if not fields or depth > MAX_TYPE_DEPTH:
+        if depth > MAX_TYPE_DEPTH:
             return None
+        if not fields:
+            underlying = None if type.is_array else self.program.underlying(type.name)
+            return self.layout(self.resolve(underlying), depth + 1) if underlying else None
         with self.within(self.template_frame(type)):
             return self._struct_layout(type, fields, depth)
 

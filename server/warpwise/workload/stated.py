@@ -7,11 +7,14 @@ from functools import cached_property
 from warpwise.source.file import SourceFile
 from warpwise.workload.defaults import KernelFacts
 from warpwise.workload.formula import Formula, names_in
+from warpwise.workload.limits import MAX_THREADS_PER_BLOCK
 from warpwise.workload.lowering import Lowering
 from warpwise.workload.routes import Leg, Route
-from warpwise.workload.shape import ExpectedShape
+from warpwise.workload.shape import ExpectedShape, launch_bound
 from warpwise.workload.spec import Spec
 from warpwise.workload.terms import NOTHING, OPAQUE, Function, Term
+
+_WITHIN_BOUND = {"x": 32, "y": 8, "z": 1}
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,11 @@ class StatedLaunch:
 
     @cached_property
     def _expected(self) -> ExpectedShape:
-        return ExpectedShape(self.home, self.facts.kernel, self.function)
+        return ExpectedShape(self.function)
+
+    @cached_property
+    def _bound(self) -> Term | None:
+        return launch_bound(self.home, self.facts.kernel)
 
     def _grid_extent(self, axis: str, blocks: Mapping[str, Formula | None]) -> Term:
         formula = blocks.get(axis, 1)
@@ -54,8 +61,13 @@ class StatedLaunch:
         axes = self.facts.axes("threadIdx")
         if axis not in axes:
             return self._term(1)
-        default = self._expected.threads(axis, is_only_axis=len(axes) == 1)
-        return Term("guess", f"block.{axis}", () if default is None else (self._term(default),))
+        suggested, room = self._expected.threads(axis), self._bound
+        if room is None:
+            return Term("guess", f"block.{axis}", () if suggested is None else (self._term(suggested),))
+        for earlier in axes[: axes.index(axis)]:
+            room = Term("binary", "/", (room, self._block_extent(earlier)))
+        usual = MAX_THREADS_PER_BLOCK if len(axes) == 1 else _WITHIN_BOUND[axis]
+        return Term("guess", f"block.{axis}", (self._term(suggested or usual), room))
 
     def _term(self, formula: Formula, *, may_use_block: bool = True) -> Term:
         def meaning(name: str) -> Term:

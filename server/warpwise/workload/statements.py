@@ -109,6 +109,10 @@ class Statements(Expressions):
                 self.write(cell, cell.value.steered(roots))
 
     def _try_both(self, condition: Unknown, taken: Term, skipped: Term) -> None:
+        if taken.final_jump and skipped is NOTHING:
+            # What a branch does before it leaves is lost to us, however long it takes.
+            self.frame.in_doubt |= taken.final_jump == "return" or taken.returns
+            return
         (taken_writes, taken_jump), (skipped_writes, skipped_jump) = self._try(taken), self._try(skipped)
         jumps = [jump for jump in (taken_jump, skipped_jump) if jump]
         self.frame.in_doubt |= any(jump.kind == "return" for jump in jumps)

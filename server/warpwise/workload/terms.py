@@ -98,6 +98,14 @@ class Term:
         return any(term.kind in ("return", "exit") or term.text in EXITS for term in self.walk())
 
     @cached_property
+    def final_jump(self) -> str | None:
+        """`return` or `exit`, if the statement ends in one and has no way round it."""
+        if self.kind in ("block", "sequence") and self.parts:
+            is_plain = not any(term.kind in ("break", "continue") for term in self.walk())
+            return self.parts[-1].final_jump if is_plain else None
+        return self.kind if self.kind in ("return", "exit") else None
+
+    @cached_property
     def returns(self) -> bool:
         return any(term.kind == "return" and term.parts for term in self.walk())
 

@@ -1,7 +1,8 @@
 """Finding a kernel's workloads: one for each of its launches, or a guessed one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from warpwise.domain.device import Device
 from warpwise.domain.errors import CompileError, InputError
@@ -14,7 +15,7 @@ from warpwise.workload.defaults import KernelFacts
 from warpwise.workload.naming import Origin, TemplateGuess
 from warpwise.workload.program import program_of
 from warpwise.workload.request import Request, unknown_name
-from warpwise.workload.routes import Route, launches_through_pointers, routes_to
+from warpwise.workload.routes import Route, launches_through_pointers, routes_from_other_files, routes_to
 from warpwise.workload.spec import Spec
 from warpwise.workload.terms import Term
 from warpwise.workload.values import Pointer
@@ -109,23 +110,47 @@ def _check_names(request: Request, workloads: list[Workload]) -> None:
 def _at_site(request: Request, site: LaunchSite, *, is_own: bool = True) -> list[Workload]:
     with located(request.kernel, request.source, site):
         routes = routes_to(program_of(request.source), site, request.host_arguments)
-    workloads: list[Workload] = []
+    live: dict[object, Workload] = {}
+    ruled_out: dict[object, Workload] = {}
     errors: list[InputError] = []
-    for route in routes:
-        try:
-            workloads.append(_first_that_compiles(request, site if is_own else None, route))
-        except InputError as error:
-            errors.append(error)
-    if not workloads:
+    for workload in _in_each_context(request, site if is_own else None, routes, errors):
+        (ruled_out if workload.is_ruled_out else live).setdefault(_shape_key(workload), workload)
+        if len(live) == MAX_CONTEXTS:
+            break
+    if not live and not ruled_out:
         raise errors[0]
     # A context in which constants rule the launch out counts only if there is no other.
-    live = [each for each in workloads if not each.is_ruled_out]
-    distinct: dict[object, Workload] = {}
-    for workload in live or workloads:
-        arrival = workload.arrival
-        values = (*arrival.grid, *arrival.block, arrival.shared_bytes, *(value for _, value in arrival.template))
-        distinct.setdefault(tuple(str(getattr(value, "value", value)) for value in values), workload)
-    return list(distinct.values())[:MAX_CONTEXTS]
+    return list((live or ruled_out).values())[:MAX_CONTEXTS]
+
+
+def _in_each_context(
+    request: Request, site: LaunchSite | None, routes: Iterable[Route], errors: list[InputError]
+) -> Iterator[Workload]:
+    """Callers in other files count where they leave less to be assumed. `errors` takes the routes that fail."""
+    for route in routes:
+        try:
+            near = _first_that_compiles(request, site, route)
+        except InputError as error:
+            errors.append(error)
+            near = None
+        farther = []
+        if route.program is None and (near is None or _count_assumed(near)):
+            onward = islice(routes_from_other_files(program_of(request.source), route), MAX_CONTEXTS)
+            for each in _in_each_context(request, site, onward, errors):
+                if near and (_count_assumed(each) >= _count_assumed(near) or each.is_out_of_reach):
+                    break
+                farther.append(each)
+        yield from farther or filter(None, [near])
+
+
+def _count_assumed(workload: Workload) -> int:
+    return sum(origin == "assumed" for origin in workload.origins.values())
+
+
+def _shape_key(workload: Workload) -> tuple[str, ...]:
+    arrival = workload.arrival
+    values = (*arrival.grid, *arrival.block, arrival.shared_bytes, *(value for _, value in arrival.template))
+    return tuple(str(getattr(value, "value", value)) for value in values)
 
 
 def check_settings(settings: Iterable[str], workloads: Iterable[Workload]) -> None:

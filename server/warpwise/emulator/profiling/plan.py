@@ -13,7 +13,7 @@ from warpwise.emulator.semantics.table import build_step
 _ACCESS_COST = 16
 # What counting adds to the steps of running.
 _BLOCK_STEPS, _ACCESS_STEPS = 4, 24
-_DISPENSABLE = (*TEXTURE_OPCODES, "mbarrier")
+_DISPENSABLE = (*TEXTURE_OPCODES, "sust", "sured", "mbarrier")
 _CLOCKS = ("%clock", "%globaltimer")
 
 
@@ -31,7 +31,7 @@ class Plan:
         accesses = set(filter(touches_memory, self.places))
         self.gathers = {item for item in accesses if not self.dataflow.loaded.isdisjoint(address_registers(item))}
         """The accesses whose addresses depend on loaded values."""
-        optional = [item for item in self.places if item not in self.dataflow.steering or item.opcode in _DISPENSABLE]
+        optional = [item for item in self.places if item not in self.dataflow.steering or _is_dispensable(item)]
         self.unknown = _unknown(program, optional) | {item for item in self.places if _reads_clock(item)}
         """The instructions that the emulator cannot run, and that a profile can do without. A texture's contents
         are a guess in any case, a wait for an `mbarrier` ends at once, and a clock stands still.
@@ -58,6 +58,10 @@ class Plan:
 @lru_cache(maxsize=16)
 def plan_of(program: Program) -> Plan:
     return Plan(program)
+
+
+def _is_dispensable(instruction: Instruction) -> bool:
+    return instruction.opcode in _DISPENSABLE or "mbarrier" in instruction.modifiers
 
 
 def _reads_clock(instruction: Instruction) -> bool:
