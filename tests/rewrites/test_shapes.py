@@ -163,7 +163,7 @@ def test_a_macro_is_changed_only_if_nothing_else_uses_it():
     text = line("int i = blockIdx.x * B + threadIdx.x; if (i < n) x[i] += 1;", "k<<<(n + B - 1) / B, B>>>(x, n);")
     assert first("tune_block", f"#define B 32{text}").text == f"#define B 256{text}"
     shared = first("tune_block", f"#define B 32{text}float table[B];\n").text
-    assert "#define B 32" in shared and "blockIdx.x * blockDim.x" in shared and ", 256>>>" in shared
+    assert "#define B 32" in shared and "BLOCK_SIZE = 256;" in shared and ", BLOCK_SIZE>>>" in shared
 
 
 def test_a_template_constant_gives_way_to_the_new_block():
@@ -183,7 +183,7 @@ def test_locals_do_not_cross_into_a_lambda(nvcc, tmp_path):
     shape = "int bx = 32, by = 8;\ndim3 block(bx, by), grid((rows + bx - 1) / bx, (cols + by - 1) / by);\n"
     text = host(f"{shape}auto go = [grid, block, a, rows, cols, stream] {{ {LAUNCH} }};\ngo();")
     swapped = first("coalesce_access", text).text
-    assert "add_block(block.y, block.x, block.z);" in swapped
+    assert "add_block(8, 32, block.z);" in swapped
     (tmp_path / "k.cu").write_text(swapped)
     subprocess.run([nvcc, "-c", "k.cu"], cwd=tmp_path, check=True)
 

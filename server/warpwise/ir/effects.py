@@ -152,7 +152,7 @@ class Effects:
                 yield from ((name, False) for name in root(operand) if not self._is_shared(name))
             case Call():
                 yield from self._call_changes(node)
-            case RawExpr(text) if text.startswith(("sizeof", "alignof")):
+            case RawExpr(text) | RawStmt(text) if text.startswith(("sizeof", "alignof", "static_assert")):
                 pass
             case RawExpr() | RawStmt():
                 yield from ((name, is_pointed_at) for name in names(node) for is_pointed_at in (False, True))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from operator import mul
 
 from warpwise.ir.analysis import analyse
 from warpwise.ir.dependence import is_parallel
@@ -15,6 +16,7 @@ from warpwise.ir.nodes import (
     THREAD_INDEX,
     ZERO,
     Body,
+    Call,
     Cast,
     Declare,
     Expr,
@@ -135,6 +137,42 @@ def arranged(space: Space, order: Sequence[str], block: Sequence[Expr], grid_ord
         grid = (grid_order or order).index(name)
         changed.append(Axis(name, axis.type, axis.extent, grid, None if threads == ONE else at, threads))
     return space.with_axes(*changed)
+
+
+def block_size(space: Space, threads: int) -> tuple[Nest, Name]:
+    """A constant for the threads of a block of one dimension: the user's own, if it has that value or may get it."""
+    own = [each.threads for each in space.axes if each.thread is not None]
+    match own:
+        case [Name(text) as name] if space.scope.constant(name) == threads:
+            return space.nest, name
+        case [Name(text) as name] if text in free_constants(space):
+            return space.nest.with_constant_value(text, threads), name
+    return space.nest.with_constant("block size", threads)
+
+
+def free_constants(space: Space) -> frozenset[str]:
+    """Those that mean nothing but the block's shape."""
+    used = space.scope.sources((*space.head, *space.body, *space.nest.bounds, *(each.extent for each in space.axes)))
+    return (
+        space.nest.context.tunable - used - {word for name in used for word in space.nest.context.reached.get(name, ())}
+    )
+
+
+def capped(space: Space, name: str, needed: Expr, most: int) -> Space:
+    """The axis is strided, with the blocks that it needs unless the whole grid would then have more than `most`."""
+    axis = space.axis(name)
+    nest, room = space.nest.with_constant("max blocks", most)
+    others = [nest.launch.grid[each.grid] for each in space.axes if each is not axis and each.grid is not None]
+    type = space.scope.type_of(axis.extent)
+    local = Declare((type.plain if type.is_integer else SIZE).qualified("const"), nest.fresh("needed blocks"), needed)
+    shares = (
+        [replace(local, name=nest.fresh("allowed blocks"), value=nest.rounded_up(room, reduce(mul, others)))]
+        if others
+        else []
+    )
+    nest = replace(nest, launch=replace(nest.launch, locals=(*nest.launch.locals, local, *shares)))
+    blocks = Call(Name("min"), (Name(local.name), Name(shares[0].name) if shares else room))
+    return replace(space, nest=nest).with_axes(replace(axis, is_strided=True, blocks=blocks))
 
 
 def with_threads_swapped(nest: Nest, other: int) -> Nest | None:

@@ -1,7 +1,7 @@
 """Loops whose turns are dealt out among a group of threads, one each in rotation."""
 
 from warpwise.ir.analysis import Analysis
-from warpwise.ir.dependence import carried_variables, is_parallel
+from warpwise.ir.dependence import carried_variables
 from warpwise.ir.effects import is_atomic
 from warpwise.ir.nodes import (
     BLOCK_SIZE,
@@ -18,6 +18,7 @@ from warpwise.ir.nodes import (
     Stmt,
 )
 from warpwise.ir.polynomial import atom
+from warpwise.ir.reductions import reductions_of
 from warpwise.ir.scope import Scope
 from warpwise.ir.space import index_value
 from warpwise.ir.strides import is_global
@@ -39,10 +40,12 @@ def is_dealt_out(scope: Scope, loop: Loop) -> bool:
 
 def may_deal_anew(analysis: Analysis, loop: Loop) -> bool:
     """Whether nothing depends on which of the group's threads takes which turn."""
-    carried = carried_variables(analysis, loop)
-    if not is_dealt_out(analysis.before(loop), loop) or not is_parallel(analysis, loop, carried):
+    if not is_dealt_out(analysis.before(loop), loop):
         return False
-    if carried and not (all(_is_combined(analysis, loop, each) for each in carried)):
+    reductions = reductions_of(analysis, loop)
+    if reductions is None or any(each.is_running for each in reductions):
+        return False
+    if not all(_is_combined(analysis, loop, each) for each in carried_variables(analysis, loop)):
         return False
     inside = [each for each in analysis.accesses(loop.body) if is_global(each) or not each.is_atomic]
     outside = [each for each in analysis.accesses(analysis.function.body) if not holds(loop, each.statement)]

@@ -16,7 +16,7 @@ def without_leftovers(original: Code, text: str) -> str:
     before = _counts(original)
     while True:
         code = code_of(original.source.with_text(text))
-        names = [name for name in before - _counts(code) if code.mentions(name)]
+        names = [*dict.fromkeys(name for _, name in before - _counts(code) if code.mentions(name))]
         idle = {key for name in names for key, _ in _unused(original, name)}
         edits = next((edits for name in names for key, edits in _unused(code, name) if key not in idle), None)
         if edits is None:
@@ -29,8 +29,11 @@ def is_header(code: Code) -> bool:
     return Path(code.source.path).suffix in (".h", ".hh", ".hpp", ".cuh", ".inl")
 
 
-def _counts(code: Code) -> Counter[str]:
-    return Counter(token.text for token in code.tokens if token.kind == "name")
+def _counts(code: Code) -> Counter[tuple[str, str]]:
+    """Of each name, in each definition."""
+    return Counter(
+        (each.name, token.text) for each in code.own_definitions for token in each.tokens if token.kind == "name"
+    )
 
 
 def _unused(code: Code, name: str) -> Iterator[tuple[tuple[str, str], list[Edit]]]:

@@ -98,6 +98,9 @@ class _Writer:
         code, launch, given, lines = self._code, self._site.launch, dict[str, str](), list[str]()
         span = (launch.function or launch.statement).byte_range
         for each in self._nest.launch.locals:
+            if each.value in self._named:
+                given[each.name] = self._named[each.value]
+                continue
             name = fresh_name(code, [each.name], span, [*wishes])
             lines += [
                 *each.layout.comments,
@@ -135,7 +138,14 @@ class _Writer:
     def _launch_lines(self, given: Mapping[str, str], dimensions: Sequence[str], template: str) -> list[str]:
         code, launch, (grid, block) = self._code, self._site.launch, dimensions
         shape, shared = self.shape(given)
-        extents = {placeholder: f"{block}.{axis}" for placeholder, axis in zip(BLOCK, AXES, strict=True)}
+        lines = []
+        if shape.block == self._site.shape.block or shape.block[1:] == ("1", "1"):
+            is_kept = shape.block == self._site.shape.block
+            block, extents = code.text(launch.block.byte_range) if is_kept else shape.block[0], shape.block
+        else:
+            lines.append(f"const dim3 {block}({dim3_arguments(shape.block)});")
+            extents = tuple(f"{block}.{axis}" for axis in AXES)
+        blocks = [substituted(each, dict(zip(BLOCK, extents, strict=True))) for each in shape.grid]
         stream = [code.text(launch.stream.byte_range)] if launch.stream else []
         configuration = [grid, block, *[shared] * bool(stream or shared != "0"), *stream]
         syntax = launch.grid.parent
@@ -145,8 +155,8 @@ class _Writer:
             code.text((syntax.end_byte, launch.statement.end_byte)),
         )
         return [
-            f"const dim3 {block}({dim3_arguments(shape.block)});",
-            f"const dim3 {grid}({dim3_arguments([substituted(each, extents) for each in shape.grid])});",
+            *lines,
+            f"const dim3 {grid}({dim3_arguments(blocks)});",
             f"{callee}{template}<<<{', '.join(configuration)}>>>{call}",
         ]
 

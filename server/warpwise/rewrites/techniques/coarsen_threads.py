@@ -2,8 +2,9 @@
 element. With millions of such threads, the device spends much of its time starting blocks.
 
 This caps the grid, and has each thread step through the elements that are left. What is the same for all of them is
-worked out once. Small sizes get the launch that they had. It applies where threads do not cooperate. To have each
-thread work on several outputs at once, see [register_blocking](#register_blocking).
+worked out once. Small sizes get the launch that they had. It applies where threads do not cooperate, and to a
+sum that each block adds to its result with an atomic.
+To have each thread work on several outputs at once, see [register_blocking](#register_blocking).
 
 Before:
 
@@ -43,23 +44,25 @@ void launch(float* x, int n, float rate, float time) {
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from warpwise.ir.building import expr
 from warpwise.ir.nest import Nest
-from warpwise.ir.nodes import ONE, Declare
 from warpwise.ir.sampling import sampled
-from warpwise.ir.space import Axis, Space
-from warpwise.ir.types import SIZE
+from warpwise.ir.scheduling import capped
+from warpwise.ir.spreading import with_blocks_summed
 from warpwise.ir.unbinding import unbind
 from warpwise.rewrites.technique import Proposal, Technique
 
 # Several times what the largest devices hold at once, so that the last wave is a small part.
 _MOST_BLOCKS = (4096, 16384)
+_MOST_SUMMING_BLOCKS = (1024, 2048)
 _WHY = "Each thread did too little to pay for its start."
 
 
 def _proposals(nest: Nest) -> Iterator[Proposal]:
+    for most in _MOST_SUMMING_BLOCKS:
+        if result := with_blocks_summed(nest, most):
+            summary = f"Had each of at most {most} blocks add up several blocks' values before it reduces them."
+            yield Proposal(result, summary, "Every block paid for a whole reduction.")
     space = unbind(nest)
     if space is None or any(each.is_strided for each in space.axes):
         return
@@ -71,7 +74,11 @@ def _proposals(nest: Nest) -> Iterator[Proposal]:
         (each, _MOST_BLOCKS[1]) for each in slowest[:1]
     ]:
         needed = sampled(space.scope, nest.launch.grid[0] * nest.launch.grid[1] * nest.launch.grid[2])
-        coarse = _capped(space, axis, most) if max(needed, default=most + 1) > most else None
+        coarse = (
+            capped(space, axis.name, nest.launch.grid[axis.grid or 0], most)
+            if max(needed, default=most + 1) > most
+            else None
+        )
         if coarse and (result := coarse.bound()):
             note = "Each thread takes several elements once the grid is at its cap."
             yield Proposal(
@@ -79,19 +86,6 @@ def _proposals(nest: Nest) -> Iterator[Proposal]:
                 f"Capped the grid at about {most} blocks, which loop over {axis.name}.",
                 _WHY,
             )
-
-
-def _capped(space: Space, axis: Axis, most: int) -> Space:
-    nest, cap = space.nest.with_constant("max blocks", most)
-    grid, others = nest.launch.grid, ONE + 0
-    for at, blocks in enumerate(grid):
-        others *= blocks if at != axis.grid else 1
-    room = cap if others == ONE else nest.rounded_up(cap, others)
-    needed, type = grid[axis.grid or 0], space.scope.type_of(space.for_host(axis.extent))
-    local = Declare((type.plain if type.is_integer else SIZE).qualified("const"), nest.fresh("needed blocks"), needed)
-    nest = replace(nest, launch=replace(nest.launch, locals=(local,)))
-    blocks = expr("min($needed, $room)", needed=local.name, room=room)
-    return replace(space, nest=nest).with_axes(replace(axis, is_strided=True, blocks=blocks))
 
 
 TECHNIQUE = Technique("coarsen_threads", "Give each thread several elements", _proposals)

@@ -43,7 +43,7 @@ from math import prod
 
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import Expr, Name, as_expr
-from warpwise.ir.scheduling import arranged, fused, index_type
+from warpwise.ir.scheduling import arranged, free_constants, fused, index_type
 from warpwise.ir.space import Axis, Space
 from warpwise.ir.unbinding import unbind
 from warpwise.rewrites.technique import Proposal, Technique
@@ -82,8 +82,7 @@ def _reshaped(space: Space, axes: Sequence[Axis], most: int) -> Iterator[Proposa
 
 def _with_block(space: Space, axes: Sequence[Axis], shape: Sequence[int]) -> Space:
     """The user's constants get the new values if they mean nothing else."""
-    nest, used = space.nest, space.scope.sources((*space.head, *space.body, *(each.extent for each in space.axes)))
-    used |= {word for name in used for word in nest.context.reached.get(name, ())}
+    nest = space.nest
     named = {
         each.threads.text: extent for each, extent in zip(axes, shape, strict=True) if isinstance(each.threads, Name)
     }
@@ -91,7 +90,7 @@ def _with_block(space: Space, axes: Sequence[Axis], shape: Sequence[int]) -> Spa
         isinstance(each.threads, Name) and named.get(each.threads.text) == n
         for each, n in zip(axes, shape, strict=True)
     )
-    if is_agreed and named.keys() <= nest.context.tunable - used - space.scope.sources(nest.bounds):
+    if is_agreed and named.keys() <= free_constants(space):
         for name, extent in named.items():
             nest = nest.with_constant_value(name, extent)
         return replace(space, nest=nest)
