@@ -6,11 +6,25 @@ from itertools import takewhile
 
 from warpwise.ir.analysis import Access, Analysis
 from warpwise.ir.building import Filling, code, expr
-from warpwise.ir.combining import WHOLE_BLOCK, WHOLE_WARP,
-    ZERO, accumulated, combiner, identity
+from warpwise.ir.combining import WHOLE_BLOCK, WHOLE_WARP, accumulated, combiner, identity
 from warpwise.ir.jumps import exits
 from warpwise.ir.nest import Nest
-from warpwise.ir.nodes import WARP, Assign, Binary, Body, Call, Declare, Do, Expr, Index, Literal, Name, Stmt, Unary
+from warpwise.ir.nodes import (
+    WARP,
+    ZERO,
+    Assign,
+    Binary,
+    Body,
+    Call,
+    Declare,
+    Do,
+    Expr,
+    Index,
+    Literal,
+    Name,
+    Stmt,
+    Unary,
+)
 from warpwise.ir.scheduling import block_size, capped, fused, index_type
 from warpwise.ir.space import Space
 from warpwise.ir.tree import commented, declared, find, replaced
