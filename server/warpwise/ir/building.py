@@ -1,14 +1,15 @@
 """New code, written as C++ with holes for the parts that come from the user's."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from textwrap import dedent
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from warpwise.ir.effects import Effects
 from warpwise.ir.expressions import ExpressionReader
-from warpwise.ir.nodes import Body, Do, Expr, Function, Name, Node, Stmt, as_expr
+from warpwise.ir.nodes import Binary, Body, Cast, Do, Expr, Function, Name, Node, Stmt, as_expr
 from warpwise.ir.normalising import counted
 from warpwise.ir.statements import read_statements
 from warpwise.ir.tree import mapped, rewritten
@@ -16,6 +17,7 @@ from warpwise.ir.types import UNKNOWN
 
 Filling: TypeAlias = Expr | int | str | Sequence[Stmt]
 
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.floordiv}
 _READER = ExpressionReader(keeps_spelling=False)
 
 
@@ -30,6 +32,22 @@ def code(text: str, **holes: Filling) -> Body:
     Comments, blank lines and pragmas are kept, and so is whether a body has braces.
     """
     return rewritten(mapped(_statements(dedent(text).strip("\n")), _copy), lambda node: _filling(node, holes))
+
+
+def with_numbers(value: Expr, numbers: Mapping[str, int]) -> Expr:
+    """Integer arithmetic with those in place of the names, and what is then plainly constant worked out."""
+
+    def change(node: Node) -> Expr | None:
+        match node:
+            case Name(text) if text in numbers:
+                return as_expr(numbers[text])
+            case Binary(sign, left, right) if sign in _ARITHMETIC and not node.written:
+                return cast(Expr, _ARITHMETIC[sign](left, right))
+            case Cast(_, operand) if operand.whole == 0:
+                return operand
+        return None
+
+    return mapped(value, change)
 
 
 @lru_cache(maxsize=512)

@@ -4,18 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from warpwise.ir.analysis import Access, Analysis
-from warpwise.ir.building import code
+from warpwise.ir.building import code, with_numbers
 from warpwise.ir.jumps import exits
 from warpwise.ir.logic import all_of
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import (
     GRID_SIZE,
-    ZERO,
     Assign,
     Binary,
     Body,
     Call,
-    Cast,
     Choice,
     Do,
     Expr,
@@ -121,12 +119,12 @@ def packed(nest: Nest, analysis: Analysis, loop: Loop, runs: Sequence[Run], widt
             )
         )
         is_loaded = any(each.reads for each in run.accesses) and not _is_only_result(analysis, run)
-        nest, load, store = replace(run, pointer=at_turn(run.pointer, loop.counter, Name(first))).moved(
+        nest, load, store = replace(run, pointer=substituted(run.pointer, {loop.counter: Name(first)})).moved(
             nest, name, width.text, is_loaded
         )
         loads, stores = [*loads, *load], [*stores, *store]
         elements += [(each.node, Index(Member(Name(name), "v"), Name(lane))) for each in run.accesses]
-        tests.append(Call(Name(f"{is_aligned.text}<{width.text}>"), (at_turn(run.pointer, loop.counter, ZERO),)))
+        tests.append(Call(Name(f"{is_aligned.text}<{width.text}>"), (with_numbers(run.pointer, {loop.counter: 0}),)))
     body = mapped(
         replaced(body, *elements),
         lambda node: laid_out(node, comments=(), beside="", below=()) if isinstance(node, Stmt) else None,
@@ -171,20 +169,6 @@ def moves_past_a_write(analysis: Analysis, loop: Loop) -> bool:
     """Whether packing changes the result when one buffer is passed twice. Any other overlap is a race already."""
     accesses = [each for each in analysis.accesses(loop.body) if is_global(each) and not each.is_atomic]
     return any(a.writes and a.buffer != b.buffer for at, a in enumerate(accesses) for b in accesses[at + 1 :])
-
-
-def at_turn(pointer: Expr, counter: str, value: Expr) -> Expr:
-    """With the sums and products that a 0 leaves behind folded away."""
-
-    def folded(node: object) -> Expr | None:
-        match node:
-            case Binary("+", left, right) if ZERO in (left, right):
-                return left + right
-            case Cast(_, operand) if operand == ZERO:
-                return ZERO
-        return None
-
-    return mapped(substituted(pointer, {counter: value}), folded)
 
 
 def is_always_evaluated(access: Access) -> bool:

@@ -96,7 +96,7 @@ def _merged(body: Body, arrays: set[str]) -> Body:
                 body = replaced(body, (declare, ()), (first, replace(declare, value=value, layout=first.layout)))
     for first, second in pairwise(body):
         match first, second:
-            case Declare(name=name, value=Expr() as value), Do(Assign("=", Name(same), Call(_, (Name(),)) as call)):
+            case Declare(name=name, value=Name() as value), Do(Assign("=", Name(same), Call(_, (Name(),)) as call)):
                 if name == same and name in arrays:
                     body = replaced(
                         body, (first, replace(first, value=replace(call, arguments=(value,)))), (second, ())

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from warpwise.domain.errors import InputError
+from warpwise.ir.building import with_numbers
 from warpwise.ir.nest import Launch, Nest
 from warpwise.ir.nodes import BLOCK_SIZE, ONE, Call, Expr, Name, Node
 from warpwise.ir.printing import Printer
@@ -162,6 +163,8 @@ class _Writer:
 
     def _text(self, expr: Expr, given: Mapping[str, str]) -> str:
         values: dict[str, str] = {}
+        if numbers := {name: int(text) for name, text in given.items() if text.isdigit()}:
+            expr = with_numbers(expr, numbers)
 
         def change(node: Node) -> Expr | None:
             meaning = Scope(self._nest).meaning(node) if isinstance(node, Call) else None

@@ -20,6 +20,45 @@ void launch(const float* x, int* count, int n) {
 After:
 
 ```cuda
+constexpr int BLOCK_SIZE = 256;
+constexpr int MAX_BLOCKS = 1024;
+
+// Every lane gets the sum over its warp.
+__device__ __forceinline__ int warp_sum_int(int value) {
+    for (int offset = 16; offset > 0; offset /= 2) {
+        value += __shfl_xor_sync(0xffffffffu, value, offset);
+    }
+    return value;
+}
+
+// Every thread gets the sum over the block.
+__device__ __forceinline__ int block_sum_int(int value) {
+    __shared__ int partial[32];
+    value = warp_sum_int(value);
+    const unsigned lane = threadIdx.x % 32;
+    if (lane == 0) partial[threadIdx.x / 32] = value;
+    __syncthreads();
+    value = lane < blockDim.x / 32 ? partial[lane] : 0;
+    __syncthreads();  // The next call writes partial again.
+    return warp_sum_int(value);
+}
+
+__global__ void count_positive(const float* x, int* count, int n) {
+    int block_count = 0;
+    for (int i = blockIdx.x * BLOCK_SIZE + threadIdx.x; i < n; i += gridDim.x * BLOCK_SIZE) {
+        if (x[i] > 0.0f) ++block_count;
+    }
+
+    // One atomic for the whole block.
+    block_count = block_sum_int(block_count);
+    if (threadIdx.x == 0 && block_count != 0) atomicAdd(count, block_count);
+}
+
+void launch(const float* x, int* count, int n) {
+    const int needed_blocks = (n + BLOCK_SIZE - 1) / BLOCK_SIZE;
+    const dim3 grid(needed_blocks < MAX_BLOCKS ? needed_blocks : MAX_BLOCKS);
+    count_positive<<<grid, BLOCK_SIZE>>>(x, count, n);
+}
 ```
 """
 

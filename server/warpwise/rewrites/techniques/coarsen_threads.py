@@ -36,9 +36,8 @@ __global__ void decay(float* x, int n, float rate, float time) {
 
 void launch(float* x, int n, float rate, float time) {
     const int needed_blocks = (n + 255) / 256;
-    const dim3 block(256);
     const dim3 grid(needed_blocks < MAX_BLOCKS ? needed_blocks : MAX_BLOCKS);
-    decay<<<grid, block>>>(x, n, rate, time);
+    decay<<<grid, 256>>>(x, n, rate, time);
 }
 ```
 """

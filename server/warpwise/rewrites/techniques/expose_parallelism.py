@@ -25,6 +25,32 @@ void launch(const float* x, float* sums, int rows, int cols) {
 After:
 
 ```cuda
+constexpr int COLUMNS = 32;  // neighbouring outputs in a block
+constexpr int PARTS = 32;  // threads that share one output
+
+__global__ void column_sums(const float* x, float* sums, int rows, int cols) {
+    int column = blockIdx.x * blockDim.x + threadIdx.x;
+    // Threads past the end repeat the last output, so that all of them reach the barrier.
+    const bool inside = column < cols;
+    const int col = inside ? column : cols - 1;
+    float sum = 0.0f;
+    // The threads along y each take a part of the loop.
+    for (int row = threadIdx.y; row < rows; row += PARTS) sum += x[row * cols + col];
+    __shared__ float sum_parts[PARTS][COLUMNS];
+    sum_parts[threadIdx.y][threadIdx.x] = sum;
+    __syncthreads();
+    if (!inside || threadIdx.y != 0) return;
+    for (int part = 1; part < PARTS; ++part) {
+        sum += sum_parts[part][threadIdx.x];
+    }
+    sums[col] = sum;
+}
+
+void launch(const float* x, float* sums, int rows, int cols) {
+    const dim3 block(COLUMNS, PARTS);
+    const dim3 grid((cols + COLUMNS - 1) / COLUMNS);
+    column_sums<<<grid, block>>>(x, sums, rows, cols);
+}
 ```
 """
 

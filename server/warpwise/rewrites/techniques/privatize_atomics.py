@@ -21,6 +21,31 @@ void launch(const unsigned char* x, unsigned* bins, int n) {
 After:
 
 ```cuda
+constexpr int SHARED_BINS = 256;
+constexpr int BLOCK_SIZE = 512;
+constexpr int MAX_BLOCKS = 512;
+
+__global__ void histogram(const unsigned char* x, unsigned* bins, int n) {
+    // The block gathers its updates in shared memory, and hands each bin on once.
+    __shared__ unsigned block_bins[SHARED_BINS];
+    for (int b = threadIdx.x; b < SHARED_BINS; b += blockDim.x) block_bins[b] = 0;
+    __syncthreads();
+
+    for (int i = blockIdx.x * BLOCK_SIZE + threadIdx.x; i < n; i += gridDim.x * BLOCK_SIZE) {
+        atomicAdd(&block_bins[x[i]], 1u);
+    }
+
+    __syncthreads();
+    for (int b = threadIdx.x; b < SHARED_BINS; b += blockDim.x) {
+        if (block_bins[b] != 0) atomicAdd(&bins[b], block_bins[b]);
+    }
+}
+
+void launch(const unsigned char* x, unsigned* bins, int n) {
+    const int needed_blocks = (n + BLOCK_SIZE - 1) / BLOCK_SIZE;
+    const dim3 grid(needed_blocks < MAX_BLOCKS ? needed_blocks : MAX_BLOCKS);
+    histogram<<<grid, BLOCK_SIZE>>>(x, bins, n);
+}
 ```
 """
 
@@ -50,7 +75,7 @@ def _proposals(nest: Nest) -> Iterator[Proposal]:
     if space is None:
         return
     for buffer, group in atomics_by_buffer(space.analysis).items():
-        is_scattered = any(stride(each.access, axis.name) is None for each in group for axis in space.axes)
+        is_scattered = any(stride(each.access, axis.name) not in (0, 1) for each in group for axis in space.axes)
         size = _size(space, buffer, group[0]) if is_scattered else None
         for threads, blocks in _SHAPES if size else ():
             if size and (result := privatised(space, group, *size, threads, blocks)):

@@ -28,6 +28,36 @@ void launch(const float* x, float* total, int n) {
 After:
 
 ```cuda
+// Every lane gets the sum over its warp.
+__device__ __forceinline__ float warp_sum(float value) {
+    for (int offset = 16; offset > 0; offset /= 2) {
+        value += __shfl_xor_sync(0xffffffffu, value, offset);
+    }
+    return value;
+}
+
+// Every thread gets the sum over the block.
+__device__ __forceinline__ float block_sum(float value) {
+    __shared__ float partial[32];
+    value = warp_sum(value);
+    const unsigned lane = threadIdx.x % 32;
+    if (lane == 0) partial[threadIdx.x / 32] = value;
+    __syncthreads();
+    value = lane < blockDim.x / 32 ? partial[lane] : 0.0f;
+    __syncthreads();  // The next call writes partial again.
+    return warp_sum(value);
+}
+
+__global__ void sum(const float* x, float* total, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    float partial = i < n ? x[i] : 0.0f;
+    partial = block_sum(partial);
+    if (threadIdx.x == 0) atomicAdd(total, partial);
+}
+
+void launch(const float* x, float* total, int n) {
+    sum<<<(n + 255) / 256, 256>>>(x, total, n);
+}
 ```
 """
 
