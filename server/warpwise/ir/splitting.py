@@ -18,6 +18,7 @@ from warpwise.ir.nodes import (
     Declare,
     Do,
     Expr,
+    If,
     Index,
     Loop,
     Name,
@@ -73,6 +74,8 @@ def _added_to(space: Space, reductions: list[Reduction], after: tuple[Stmt, ...]
     if len(reductions) > 1 or only.operator != "+" or space.scope.resolved(only.type).scalar not in _ATOMIC_TYPES:
         return None
     match after:
+        case (If(condition, then, ()),) if space.analysis.is_stable(condition, space.scope):
+            return _added_to(space, reductions, then)
         case (Do(Assign(operator, Index() as element, only.target)),) if (
             space.scope.type_of(element).scalar == space.scope.resolved(only.type).scalar
         ):
@@ -167,7 +170,7 @@ class _Split:
         if self._output is None:
             return statements
         call = Call(Name("atomicAdd"), (Unary("&", self._output), self._reductions[0].target))
-        return replaced(statements, (statements[0], Do(call)))
+        return replaced(statements, (next(find(statements, Do)), Do(call)))
 
     def _launched(self, space: Space, body: tuple[Stmt, ...]) -> Nest | None:
         if self._output is None:
