@@ -58,6 +58,7 @@ def test_splitting_agrees_with_counting_by_hand():
     ("loop", "n", "trips"),
     [
         ("for (int j = 0; j < n; ++j)", 10**9, 10**9),
+        ("for (int j = 0; j < (size_t)n * 3; j += gridDim.x / 4096)", 10**6, 3 * 10**6),
         ("for (int j = n; j > 0; j -= 3)", 3 * 10**6, 10**6),
         ("for (int j = 0; j / (n >> 10) < 1000; ++j)", MILLION, 1024_000),
         ("for (unsigned j = 0; j * 8 / 1024 * 8 < 8192; j += n)", 2, 65536),

@@ -126,6 +126,8 @@ class Arguments:
         if isinstance(value, Number) and value.value == 0:
             return Scalar(name, "uint64", 0)
         pointer = value if isinstance(value, Pointer) else Pointer(Memory(name), declared.element)
+        if pointer.offset_bytes == UNKNOWN:
+            pointer = Pointer(Memory(name), pointer.pointee)  # Somewhere in memory that we know nothing else of.
         buffer = self._buffer(name, declared, pointer, type, read_only or declared.is_const)
         offset_bytes = int(number(pointer.offset_bytes, f"the offset of `{name}`").value)
         if offset_bytes % TYPE_BYTES[buffer.type]:

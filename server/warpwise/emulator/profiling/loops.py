@@ -76,6 +76,7 @@ class Loop:
             if register in dataflow.steering_registers and live & program.register_bits[register]
         ]
         self.counters = {register: self._type(register) for register in carried if self._steps(register, register, ())}
+        self.counters |= {register: kind for register in carried if (kind := self._widened_type(register))}
         self._carried = frozenset(carried)
         self.stale_after_jump = dataflow.affected_by(self._carried - self.counters.keys())
         self.exit_tests: list[ExitTest] = []
@@ -99,6 +100,12 @@ class Loop:
 
     def _type(self, register: str) -> str:
         return self._definitions[register][0].modifiers[-1]
+
+    def _widened_type(self, register: str) -> str | None:
+        """Of a wider copy of a counter, which the compiler keeps where an `int` is compared with a `size_t`."""
+        first, *others = self._definitions[register]
+        is_copy = first.opcode == "cvt" and len(first.modifiers) == 2 and not any(map(is_float, first.modifiers))
+        return first.modifiers[0] if is_copy and not others and first.operands[1] in self.counters else None
 
     def _sources(self, registers: Iterable[str]) -> set[str]:
         """What the loop computes these from."""
