@@ -223,7 +223,7 @@ def test_lines_keep_their_numbers_in_errors_and_ptx(tmp_path):
         ("template <int N> __global__ void k() {}", "k<M>", 'cannot compile k<M>: identifier "M" is undefined'),
         ("__global__ void k(int* a) { __shared__ int s[99999]; s[*a] = 1; *a = s[1]; }", "k", "too much shared"),
         ('#include "gone.h"\n__global__ void k(Real* a) { *a = 1; }', "k", "a.cu:2: .*not found: gone.h"),
-        ("__global__ void k(Node* a) {}", "k", 'a.cu:1: identifier "Node" is undefined .*-D'),
+        ("__global__ void k(Node* a) {}", "k", 'a.cu:1: identifier "Node" is undefined$'),
         ('constexpr int T = 3;\nstatic_assert(T % 2 == 0, "odd");\n__global__ void k() { T; }', "k", "a.cu:2: .*odd"),
         ("__device__ int f();\n__global__ void k(int* a) { *a = f(); }", "k", "_Z1fv is defined in another file"),
         ("texture<float, 1> t;\n__global__ void k(float* a) { *a = tex1Dfetch(t, 0); }", "k", "a.cu:2: t is a texture"),

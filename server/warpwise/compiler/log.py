@@ -28,13 +28,10 @@ def first_error(log: str, code: DeviceCode, kernel: str) -> CompileError:
     error = _locate_error(log, code.path, kernel)
     if code.obstacle:
         return CompileError(code.obstacle, error.path, error.line)
-    if code.missing_headers:
-        names = ", ".join(code.missing_headers[:_MOST_NAMED]) + " and more" * (len(code.missing_headers) > _MOST_NAMED)
-        remedy = f"headers not found: {names}; -I, or include_dirs in warpwise.toml, adds a folder"
-    elif _UNDEFINED.search(error.message):
-        remedy = "if the build defines it, so can -D, or defines in warpwise.toml"
-    else:
+    if not code.missing_headers:
         return error
+    names = ", ".join(code.missing_headers[:_MOST_NAMED]) + " and more" * (len(code.missing_headers) > _MOST_NAMED)
+    remedy = f"headers not found: {names}; -I, or include_dirs in warpwise.toml, adds a folder"
     return CompileError(f"{error.message} ({remedy})", error.path, error.line)
 
 
