@@ -149,6 +149,7 @@ def test_work_that_depends_on_the_block_is_not_tuned(text):
         line(launch="k<<<n / 32 + (n % 32 ? 1 : 0), 32>>>(x, n);"),
         line(launch="k<<<(int)ceil(n / 32.0), 32>>>(x, n);"),
         line(launch="k<<<up(n, 32), 32>>>(x, n);", top="int up(int a, int b) { return (a - 1) / b + 1; }"),
+        line(launch="k<<<up(n, m), m>>>(x, n);", top="template <class T> T up(T a, T b) { return (a + b - 1) / b; }"),
         line(launch="k<<<32, 32>>>(x, 1024);"),
         line(launch="k<<<n / 32, 32>>>(x, n);"),
     ],

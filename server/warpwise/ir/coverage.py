@@ -1,7 +1,7 @@
 """How far a grid reaches along one dimension."""
 
 from warpwise.ir.nest import Nest
-from warpwise.ir.nodes import ONE, ZERO, Binary, Choice, Expr
+from warpwise.ir.nodes import ONE, ZERO, Binary, Choice, Expr, Unary
 from warpwise.ir.polynomial import Polynomial, Quotient, atom
 from warpwise.ir.scope import Scope
 from warpwise.ir.tree import substituted
@@ -34,4 +34,5 @@ def covers(nest: Nest, blocks: Expr, block: Expr, extent: Expr) -> bool:
 def _is_nonzero(value: Expr) -> list[Expr]:
     """The ways to write 1 if it is, and 0 if not."""
     is_zero, is_not = Binary("==", value, ZERO), Binary("!=", value, ZERO)
-    return [is_not, Choice(value, ONE, ZERO), Choice(is_not, ONE, ZERO), Choice(is_zero, ZERO, ONE)]
+    chosen = [Choice(each, ONE, ZERO) for each in (value, is_not)]
+    return [is_not, *chosen, *(Choice(each, ZERO, ONE) for each in (is_zero, Unary("!", value)))]

@@ -89,6 +89,8 @@ class Context:
     editable: frozenset[str] = frozenset()
     """The helpers that nothing but this kernel uses."""
     is_template: bool = False
+    prefix: str = ""
+    """Words to begin new names at file scope with, where files out of sight may see them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +138,7 @@ class Nest:
 
     def with_constant(self, words: str, value: Expr | int, comment: str = "") -> tuple["Nest", Name]:
         """A new `constexpr int`, named in the file's style. One that the file already has is used again."""
-        wish, value = self.style.constant(words), as_expr(value)
+        wish, value = self.style.constant(f"{self.context.prefix} {words}"), as_expr(value)
         own = {each.name: each.value for each in self.constants}
         if own.get(wish, self.context.constants.get(wish)) == value and wish not in self.context.tunable - {*own}:
             return self, Name(wish)
@@ -150,7 +152,7 @@ class Nest:
 
     def with_definition(self, words: str, text: str) -> tuple["Nest", Name]:
         """A new function or type. `$name` in the text stands for its name."""
-        wish = self.style.variable(words)
+        wish = self.style.variable(f"{self.context.prefix} {words}")
         for name, known in self.definitions:
             if known == text.replace("$name", name):
                 return self, Name(name)

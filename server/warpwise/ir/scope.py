@@ -171,7 +171,8 @@ class Scope:
 
     def meaning(self, call: Call) -> Expr | None:
         """Of a macro or a one-line function."""
-        formula = self.nest.context.formulas.get(call.name)
+        is_explicit = isinstance(call.callee, Name) and "<" in call.callee.text
+        formula = None if is_explicit else self.nest.context.formulas.get(call.name)
         if formula is None or len(formula.parameters) != len(call.arguments) or call.name in self.variables:
             return None
         return substituted(formula.value, dict(zip(formula.parameters, call.arguments, strict=True)))

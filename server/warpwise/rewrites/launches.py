@@ -236,8 +236,11 @@ class _Reshaping:
 def dimension_name(code: Code, kernel: Kernel, site: Site, role: str, taken: Sequence[str]) -> str:
     """For a new `grid` or `block`."""
     span = (site.launch.function or site.launch.statement).byte_range
-    stem = kernel.name.removesuffix("Kernel").removesuffix("_kernel") or kernel.name
-    return fresh_name(code, [role, compound_name(code, span, stem, role)], span, taken)
+    return fresh_name(code, [role, compound_name(code, span, stem_of(kernel), role)], span, taken)
+
+
+def stem_of(kernel: Kernel) -> str:
+    return kernel.name.removesuffix("Kernel").removesuffix("_kernel") or kernel.name
 
 
 def _with_block(shape: Shape, extents: Sequence[str]) -> list[str]:

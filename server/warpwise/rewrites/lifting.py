@@ -13,7 +13,7 @@ from warpwise.ir.style import style_of
 from warpwise.ir.tree import names
 from warpwise.ir.types import Type, read_type
 from warpwise.rewrites.editing import indent_step
-from warpwise.rewrites.launches import callers_of, editable_sites
+from warpwise.rewrites.launches import callers_of, editable_sites, stem_of
 from warpwise.rewrites.leftovers import is_header
 from warpwise.rewrites.outline import Definition, Span
 from warpwise.rewrites.phrases import split_arguments
@@ -72,6 +72,7 @@ def lift(subject: Subject) -> Lifted:
         samples=tuple(_sample(kernel, each) for each in launches),
         editable=frozenset(each.name for each in private if each.kind == "function" and _is_private_helper(each, home)),
         is_template=bool(kernel.template_parameters),
+        prefix=stem_of(kernel) if is_header(home) else "",
     )
     bare = ir.Nest(function, helpers, context=context, bounds=bounds)
 

@@ -138,7 +138,7 @@ class Vocabulary:
         self.helpers.append(function)
         if is_unique and _is_accessor(function) and not definition.text.startswith("template"):
             self._accessors[function.name] = function
-        elif is_unique and (value := self._one_expression(function)):
+        elif is_unique and (value := self._one_expression(function, _deduced_types(node))):
             words = code.source.expand(definition.text, definition.span[0]).split()
             is_for_host = "__device__" not in words or "__host__" in words
             self.formulas[function.name] = Formula(tuple(each.name for each in function.parameters), value, is_for_host)
@@ -158,7 +158,7 @@ class Vocabulary:
         value = substituted(last.value, values)
         return replace(value) if isinstance(value, Index) else Cast(function.result.plain, value)
 
-    def _one_expression(self, function: Function) -> Expr | None:
+    def _one_expression(self, function: Function, deduced: Collection[str]) -> Expr | None:
         """Of a function of integers that holds only declarations and a `return`."""
         *declarations, last = function.body or (None,)
         locals = [each for each in declarations if isinstance(each, Declare) and each.value]
@@ -169,12 +169,18 @@ class Vocabulary:
             or not _is_arithmetic(function.body)
         ):
             return None
-        if not all(self.aliases.get(each.base, each).is_integer and not each.is_reference for each in types):
+        if any(each.is_reference or each.pointers for each in types):
             return None
-        values: dict[str, Expr] = {each.name: Cast(each.type.plain, Name(each.name)) for each in function.parameters}
+        if not all(each.base in deduced or self.aliases.get(each.base, each).is_integer for each in types):
+            return None
+
+        def converted(type: Type, value: Expr) -> Expr:
+            return value if type.base in deduced else Cast(type.plain, value)
+
+        values = {each.name: converted(each.type, Name(each.name)) for each in function.parameters}
         for each in locals:
-            values[each.name] = Cast(each.type.plain, substituted(each.value or ZERO, values))
-        return Cast(function.result.plain, substituted(last.value, values))
+            values[each.name] = converted(each.type, substituted(each.value or ZERO, values))
+        return converted(function.result, substituted(last.value, values))
 
     def _learn_type(self, name: str, code: Code, node: Node) -> None:
         reader = self.reader(code, node.start_byte)
@@ -222,6 +228,14 @@ class Vocabulary:
             return not locals and self.constants.setdefault(name, value) == value
         formula = Formula(tuple(holes), value, is_for_host=not locals)
         return locals <= set(fixed) and self.formulas.setdefault(name, formula) == formula
+
+
+def _deduced_types(function: Node) -> list[str]:
+    """Of a template that has only type parameters."""
+    head = function.parent.child_by_field_name("parameters") if function.parent else None
+    parameters = code_children(head) if head else []
+    is_plain = all(each.type == "type_parameter_declaration" for each in parameters)
+    return [node_text(each.children[-1]) for each in parameters] if is_plain else []
 
 
 def _is_accessor(function: Function) -> bool:
