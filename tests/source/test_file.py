@@ -168,6 +168,11 @@ def test_a_bracket_mistake_hides_only_its_own_function(old, new, survivors, line
             file.kernel_named(name)
 
 
+def test_an_empty_macro_in_a_signature_hides_nothing():
+    (kernel,) = source("#define BOUNDS(a, b)\ntemplate <class T> __global__ void BOUNDS(1, 2) k(T* x) {}").kernels
+    assert [each.name for each in (*kernel.template_parameters, *kernel.parameters)] == ["T", "x"]
+
+
 def test_an_unknown_kernel_is_answered_with_the_known_ones():
     assert source(PLAIN).syntax_error() is None
     with pytest.raises(InputError, match="first, second"):

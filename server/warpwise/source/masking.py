@@ -32,7 +32,7 @@ def mask(unit: Unit, path: str) -> bytearray:
     for start, invocation in unit.invocations.items():
         if unit.written[start].path == path:
             written = unit.written[start : start + invocation.end - invocation.start]
-            _mask_macro(data, written, invocation.tokens)
+            _mask_macro(data, written, invocation.tokens, text_at(unit.written, start - 1))
             following = unit.written[start + len(written) : start + len(written) + 1]
             if text_at(invocation.tokens, len(invocation.tokens) - 1) == ";" and text_at(following, 0) not in (";", ""):
                 _end_statement(data, written[-1], following[0])
@@ -95,9 +95,10 @@ def _mask_braced_dimensions(data: bytearray, tokens: Sequence[Token], index: int
             data[opening], data[closing] = b"()"
 
 
-def _mask_macro(data: bytearray, written: Sequence[Token], expansion: Sequence[Token]) -> None:
+def _mask_macro(data: bytearray, written: Sequence[Token], expansion: Sequence[Token], before: str) -> None:
     name, end = written[0], written[-1].end
-    if _is_qualifiers(expansion) and (expansion or len(written) == 1):
+    # An empty `LOG(x)` stays in a body, where another build may fill it.
+    if _is_qualifiers(expansion) and (expansion or len(written) == 1 or before in ("void", "__global__")):
         blank(data, name.start, end)
         words = encode(spell(expansion))
         if len(words) <= name.end - name.start and b"(" not in words:
