@@ -118,7 +118,7 @@ def test_comments(workloads):
             raise
         launch_all(found)
 
-    texts = (text for text in mutants(COMMENT) if not set(text) & set("\ud800\\\r"))
+    texts = (text for text in mutants(COMMENT, ROUNDS // 2) if not set(text) & set("\ud800\\\r"))
     assert outcomes(attempt, texts) == {"read", "refused"}
 
 

@@ -47,6 +47,14 @@ def first(workload):
         ),
         ("", "int n = 0; if (argc > 1) n = atoi(argv[1]); else exit(1);", "n", 1 << 22, "assumed"),
         ("", 'int n = 0; scanf("%d", &n); if (n <= 0) return 1;', "n", 1 << 22, "assumed"),
+        (
+            "",
+            "int c, n = 800; while ((c = getopt(argc, argv, s)) != -1) switch (c) {"
+            " case 'n': n = atoi(optarg); break; default: return 1; }",
+            "n",
+            800,
+            "constant",
+        ),
         ("", "int n = 0; std::cin >> n;", "n", 1 << 22, "assumed"),
         ("int count; void load() { count = read(); }", "load(); int n = count;", "count", 1 << 22, "assumed"),
     ],
@@ -210,3 +218,19 @@ def test_a_variable_that_must_equal_a_size_follows_it(workloads):
     launch = LAUNCH.replace("2 * n", "m")
     (workload,) = workloads(program("int n = 640, m = 640; if (n != m) exit(1);", launch=launch))
     assert workload.sizes == ({"n": 640},) and workload.launch({"n": 9}).buffers["d_b"].count == 9
+
+
+@pytest.mark.parametrize(
+    ("top", "start", "blocks"),
+    [
+        ("", "int t = 128; auto up = [&](int a) { return (a + t - 1) / t; }; int g = up(n);", 8),
+        ("struct D { int w, h; int all() const { return w * rows(); } int rows() { return h; } };",
+         "D d{n, 3}; int g = d.all();", 3000),
+        ("", "int g = std::clamp(cuda::ceil_div(n, 64), 1, std::numeric_limits<short>::max());", 16),
+        ("const float table[] = {1, 2, 3};", "double a[5]; int g = sizeof(a) / sizeof(a[0]) + sizeof(table);", 17),
+        ("", "int g; cudaOccupancyMaxActiveBlocksPerMultiprocessor(&g, k, 256, 0);", 8),
+    ],
+)  # fmt: skip
+def test_lambdas_methods_and_library_calls(workloads, top, start, blocks):
+    (workload,) = workloads(f"{top}\n{KERNEL}void f(float* p, int n) {{ {start} k<<<g, 32>>>(p, p, n); }}")
+    assert workload.launch({"n": 1000}).grid == (blocks, 1, 1)

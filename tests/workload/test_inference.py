@@ -162,8 +162,9 @@ def test_a_caller_in_another_file_gives_the_size(tmp_path):
     text = "__global__ void k(float* a, int n) { a[n] = 0; }\nvoid run(float* a, int n) { k<<<n / 8, 8>>>(a, n); }"
     (tmp_path / "k.cu").write_text(text)
     (tmp_path / "main.cpp").write_text("void run(float* a, int n);\nint main() { int count = 640; run(0, count); }")
-    (workload,) = workloads_at(Request(str(tmp_path / "k.cu"), text, DEVICE, workspace=str(tmp_path)), 0)
-    assert workload.sizes == ({"count": 640},) and first(workload).grid == (80, 1, 1)
+    for comment, count in (("", 640), ("// warpwise: count=64\n", 64)):
+        (workload,) = workloads_at(Request(str(tmp_path / "k.cu"), comment + text, DEVICE, workspace=str(tmp_path)), 0)
+        assert workload.sizes == ({"count": count},) and first(workload).grid == (count // 8, 1, 1)
 
 
 def test_a_macro_may_declare_the_sizes(workloads):

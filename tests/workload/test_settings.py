@@ -116,6 +116,7 @@ def test_names_that_match_nothing_are_refused(workloads, spec_from):
     [
         KERNEL + MAIN,
         KERNEL,
+        KERNEL + "void f(float* p, int n, int first) { if (first > 0) k<<<n, 32>>>(p + first, p, n, 1.f); }",
         "__global__ void k(float* a, int w, int h) { extern __shared__ float s[];"
         " int x = blockIdx.x * blockDim.x + threadIdx.x; if (x < w) a[blockIdx.y * w + x] = s[h]; }",
         KERNEL + "void f(float* p, Dims d[2], float a, int block) { k<<<d[1].w / block, block>>>(p, p, d[1].w, a); }",

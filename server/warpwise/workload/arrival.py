@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from warpwise.domain.launch import FLOAT_TYPES
@@ -125,7 +125,7 @@ class Journey(Calls):
 
     def _start(self, route: Route) -> None:
         function, given = route.legs[0].function.unpacked(route.instance), dict(route.given)
-        self.enter(Function(function.name, function.template, (), function.body), route.instance, named=True)
+        self.enter(replace(function, parameters=()), route.instance, named=True)
         for index, template in enumerate(function.template):
             explicit = index < len(route.instance.template)
             if template.type is None and not explicit:

@@ -41,8 +41,11 @@ class Calls(Statements):
         if type := self.type_named(Term("name", name)):
             return self.cast(self.resolve(term.type) if term.type else type, Term("braces", parts=term.parts))
         has_time = self.depth < MAX_CALL_DEPTH and self.steps < MAX_STEPS
-        function = self.program.helper(term) if has_time else None
-        if function:
+        if has_time and (closure := self.frame.closures.get(name)) and closure.accepts(term):
+            return self._call_helper(closure, term, self._visible())
+        if has_time and self.frame.owner and (method := self.program.method(self.frame.owner, term)):
+            return self._call_helper(method, term, self.frame.scopes[0])
+        if has_time and (function := self.program.helper(term)):
             return self._call_helper(function, term)
         result = call_library(self, term)
         return self._call_unknown(term) if result is None else result
@@ -56,6 +59,8 @@ class Calls(Statements):
             self.read(owner)
             if (result := Tensor(self, owner).method(term, name)) is not None:
                 return result
+        if (result := self._call_method(owner, term)) is not None:
+            return result
         arguments = [self.evaluate(part) for part in term.parts[1:]]
         if not all(isinstance(argument, Number) for argument in arguments):
             return UNKNOWN
@@ -67,6 +72,20 @@ class Calls(Statements):
         elif cell.value is None and name:
             cell.name = name
         return self.read(cell)
+
+    def _call_method(self, owner: Cell, term: Term) -> Value | None:
+        """None unless it is the project's own, and gives something that we can use."""
+        fields = self.members(owner.type)
+        if not fields or self.depth >= MAX_CALL_DEPTH or self.steps >= MAX_STEPS:
+            return None
+        call = term.without_object
+        method = self.program.method(owner.type.name, call)
+        members = {name: self.member(owner, name) for name in fields}
+        result = self._call_helper(method, call, {"this": owner, **members}) if method else UNKNOWN
+        return None if result == UNKNOWN else result
+
+    def _visible(self) -> dict[str, Cell]:
+        return {name: cell for scope in self.frame.scopes for name, cell in scope.items()}
 
     def unset_accessor(self, cell: Cell) -> Value:
         cell.value = Record(cell)
@@ -125,7 +144,7 @@ class Calls(Statements):
 
     def enter(self, function: Function, call: Term, *, named: bool) -> list[Value]:
         """Evaluates the call's arguments, and moves into a frame of the function with them."""
-        frame = Frame(function.name, named)
+        frame = Frame(function.name, named, owner=function.owner)
         function, explicit = function.unpacked(call), [self._meaning(part) for part in call.template]
         pairs = list(zip(function.parameters, call.parts, strict=False))
         cells = [self._argument(parameter.type or AUTO, part) for parameter, part in pairs]

@@ -165,6 +165,8 @@ class Workload:
             if naming.is_diverted(arrival):
                 return None
             name, grid, block, shared_bytes = self._shape(arrival)
+            if naming.is_out_of_reach and limit_broken(grid, block, shared_bytes, self._request.device):
+                return None  # Our guesses are at fault, which must not hide the kernel's other launches.
             compiled = self.compile(name)
             arguments = self._arguments({**self.values, **size})
             passed = arguments.arguments(arrival.arguments, compiled.parameters)

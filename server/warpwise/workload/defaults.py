@@ -23,7 +23,7 @@ MOST_ROWS = 1 << 14
 _BY_WORD: Mapping[int, str] = {
     0: "offset start begin first idx index id i j mode type flag flags device dir direction shift",
     1: "pad padding dilation",
-    3: "radius ksize kh kw",
+    3: "r radius ksize kh kw",
     16: "iter iters iteration iterations niter steps loops repeats reps heads clusters nclusters",
     256: "bins nbins",
     1234: "seed",

@@ -67,7 +67,7 @@ class Expressions(State):
             case "address":
                 return self._address(parts[0])
             case "sizeof":
-                return self.size_of(self.type_named(parts[0]) or self._type_of(parts[0]))
+                return self._sizeof(parts[0])
             case "method":
                 return self.method(term)
             case "comma":
@@ -103,6 +103,8 @@ class Expressions(State):
         elif initializer.kind != "braces":
             self.store(cell, self.evaluate(initializer))
         elif cell.type.is_array or (is_vector and initializer.text == "{"):
+            if not isinstance(cell.length, Number) and all(part.kind != "braces" for part in initializer.parts):
+                cell.length = Number(len(initializer.parts), "int")
             for index, part in enumerate(initializer.parts):
                 self.initialize(self.member(cell, index), part)
         elif fields := self.members(cell.type):
@@ -160,6 +162,11 @@ class Expressions(State):
         layout = self.layout(type) if type and not type.is_array else None
         return Number(layout.size, "uint64") if layout else UNKNOWN
 
+    def _sizeof(self, operand: Term) -> Value:
+        type = self.type_named(operand) or self._type_of(operand)
+        length = self.place(operand).length if type and type.is_array and operand.is_place else None
+        return binary("*", length, self.size_of(type.element)) if type and length else self.size_of(type)
+
     def _type_of(self, term: Term) -> TypeName | None:
         if term.kind in ("deref", "index"):
             outer = self._type_of(term.parts[0])
@@ -185,7 +192,8 @@ class Expressions(State):
         cell = self.place(term.parts[0])
         if term.kind == "assign" and not term.text:
             self.initialize(cell, term.parts[1])
-            return self.read(cell)
+            # No value is assumed for the `c` of `while ((c = getopt(...)) != -1)`.
+            return UNKNOWN if cell.value is None and term.parts[1].kind == "call" else self.read(cell)
         operand = self.evaluate(term.parts[1]) if term.kind == "assign" else ONE
         before = self.read(cell)
         self.store(cell, self.operate(term.text[0] if term.kind == "update" else term.text, before, operand))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from warpwise.source.syntax import code_children, declarator_name, descendants, node_text, parse
+from warpwise.source.syntax import code_children, declarator_name, descendants, enclosing, node_text, parse
 from warpwise.source.text import encode
 from warpwise.workload.c_types import AUTO, TypeName
 from warpwise.workload.lowering import Lowering
@@ -38,7 +38,15 @@ class FunctionLowering(Lowering):
             template=self.template_of(node),
             parameters=tuple(self._parameter(each, index) for index, each in enumerate(parameters)),
             body=self._body(node),
+            owner=_owner(node, declarator),
         )
+
+    def closure(self, node: Node) -> Function:
+        listed = (node.child_by_field_name("declarator") or node).child_by_field_name("parameters")
+        parameters = [
+            self._parameter(each, index) for index, each in enumerate(code_children(listed) if listed else ())
+        ]
+        return Function("", (), tuple(parameters), self.statement(node.child_by_field_name("body")))
 
     def template_of(self, node: Node) -> tuple[TemplateParameter, ...]:
         listed = node.parent.child_by_field_name("parameters") if node.parent else None
@@ -97,6 +105,11 @@ class FunctionLowering(Lowering):
         name = declarator_name(node)
         initializer: tuple[Term, ...] = ()
         length: Term | None = None
+        value = node.child_by_field_name("value") if node else None
+        if name and value and value.type == "lambda_expression":
+            return Term(
+                "declare", node_text(name), closure=FunctionLowering(self.source, value.start_byte).closure(value)
+            )
         while node is not None and node != name:
             if node.type == "init_declarator":
                 initializer = (self._initializer(node.child_by_field_name("value")),)
@@ -233,6 +246,13 @@ class FunctionLowering(Lowering):
         start = self.statement(written) if written and written.type == "declaration" else self.expression(written)
         parts = (start, self._condition(field("condition")), self.expression(field("update")))
         return Term("loop", node.type.removesuffix("_statement"), (*parts, self.statement(field("body"))))
+
+
+def _owner(node: Node, declarator: Node | None) -> str:
+    if struct := enclosing(node, "struct_specifier") or enclosing(node, "class_specifier"):
+        return name_of(struct.child_by_field_name("name"))
+    name = declarator.child_by_field_name("declarator") if declarator else None
+    return node_text(name).rpartition("::")[0] if name else ""
 
 
 def _outermost_lambdas(node: Node) -> Iterator[Node]:

@@ -6,7 +6,7 @@ from functools import reduce
 
 from warpwise.workload.arithmetic import binary, convert, narrow
 from warpwise.workload.c_types import AUTO, RUNTIME_STRUCTS, VECTORS, TypeName
-from warpwise.workload.expressions import Expressions
+from warpwise.workload.expressions import ONE, Expressions
 from warpwise.workload.limits import MAX_BLOCK, MAX_GRID
 from warpwise.workload.queries import device_attribute, properties, queried
 from warpwise.workload.tensors import call_factory
@@ -20,6 +20,7 @@ from warpwise.workload.values import (
     Memory,
     Number,
     Pointer,
+    Root,
     Unknown,
     Value,
     unknown_from,
@@ -48,6 +49,16 @@ def call_library(host: Expressions, term: Term) -> Value | None:
         operands = term.parts[0].parts if term.parts[0].kind == "braces" else term.parts
         values = [host.evaluate(part) for part in operands] or [UNKNOWN]
         return reduce(lambda left, right: binary(_EXTREMES[name], left, right), values)
+    if name == "clamp" and len(term.parts) == 3:
+        value, low, high = map(host.evaluate, term.parts)
+        return binary("min", binary("max", value, low), high)
+    if name in ("ceil_div", "round_up") and len(term.parts) == 2:
+        value, step = map(host.evaluate, term.parts)
+        count = host.operate("/", binary("-", binary("+", value, step), ONE), step)
+        return count if name == "ceil_div" else binary("*", count, step)
+    if name.startswith("cudaOccupancyMaxActiveBlocks") and len(term.parts) >= 3:
+        _assume_full_occupancy(host, term)
+        return ZERO
     if name == "abs" and term.parts:
         value = host.evaluate(term.parts[0])
         return binary("max", value, binary("-", ZERO, value))
@@ -67,6 +78,17 @@ def call_library(host: Expressions, term: Term) -> Value | None:
             host.symbols[term.parts[0].text] = Cell(None, type=copied.cell.type, value=host.read(copied.cell))
         return ZERO
     return call_factory(host, term)
+
+
+def _assume_full_occupancy(host: Expressions, term: Term) -> None:
+    """The result stays a name, since registers and shared memory may allow fewer blocks."""
+    result, threads = host.evaluate(term.parts[0]), host.evaluate(term.parts[2])
+    if isinstance(result, Address):
+        cell = result.cell
+        host.write(cell, None)
+        if cell.name and isinstance(threads, Number) and threads.value >= 1:
+            blocks = min(host.device.max_threads_per_sm // int(threads.value), host.device.max_blocks_per_sm)
+            host.earlier[Root(cell.name, cell.home, cell.type.scalar)] = max(blocks, 1)
 
 
 def _math(name: str, values: list[Value]) -> Value:

@@ -3,7 +3,7 @@
 from tree_sitter import Node
 
 from warpwise.domain.errors import InputError
-from warpwise.domain.launch import ValueType
+from warpwise.domain.launch import FLOAT_TYPES, TYPE_BYTES, ValueType
 from warpwise.source.file import SourceFile
 from warpwise.source.macros import Expander, Macro
 from warpwise.source.syntax import code_children, declarator_name, node_text, parse_expression
@@ -152,11 +152,23 @@ class Lowering:
         text = node_text(name or callee)
         if text in _CASTS and written and arguments:
             return Term("cast", parts=arguments, type=self.type_from(written[0]))
+        if text == "max" and not arguments and (limit := self._largest(node_text(callee))):
+            return Term("number", number=limit)
         template = tuple(self.template_argument(each) for each in written)
         if is_method:
             owner = self._lower(callee.child_by_field_name("argument"), False)
             return Term("method", text, (owner, *arguments), template=template)
         return Term("call", text, arguments, self.type_from(node_text(callee)) if written else None, template=template)
+
+    def _largest(self, callee: str) -> Number | None:
+        """`std::numeric_limits<T>::max`, for an integer."""
+        limits = TypeName(callee.rpartition("::")[0])
+        type = (
+            self.type_from(limits.arguments[0]).scalar if limits.stem == "numeric_limits" and limits.arguments else None
+        )
+        if type is None or type in FLOAT_TYPES:
+            return None
+        return Number(max(narrow(-1, type), narrow(2 ** (8 * TYPE_BYTES[type] - 1) - 1, type)), type)
 
 
 def _name_of(node: Node | None) -> str:

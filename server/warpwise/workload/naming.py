@@ -54,6 +54,8 @@ class Naming:
     twins: dict[Root, Root] = field(default_factory=dict)
     """The variables that must equal a size, and so follow it."""
     fixed: frozenset[Root] = frozenset()
+    lets_comment_choose: bool = True
+    """Among launches, by a value that is no size. Not if it would leave none, as written-down guesses may."""
     is_out_of_reach: bool = False
     """The assumed values, and nothing else, are to blame that there is no launch or that the device refuses it."""
 
@@ -89,7 +91,8 @@ class Naming:
         return [roots for roots in arrival.obstacles if any(map(self._decides, roots))]
 
     def _decides(self, root: Root) -> bool:
-        is_told = self.origins.get(root) in ("--set", "spec", "comment")
+        origin = self.origins.get(root)
+        is_told = origin in ("--set", "spec") or (origin == "comment" and self.lets_comment_choose)
         return is_told or root in self.sizes or root in self.links or root.home in (STATED, ARGUMENT)
 
     def assumed(self) -> list[Root]:
@@ -182,7 +185,8 @@ class Naming:
             return False
         if root.constant is None and (root not in self.values or self.origins.get(root) == "constant"):
             return False
-        if self.origins.get(root) == "assumed" and self.values[root] < 2:
+        origin = self.origins.get(root)
+        if (origin == "assumed" and self.values[root] < 2) or (origin == "comment" and self.values[root] < 1):
             return False
         if root.constant is not None and root in roles.arrival.divisors and not roles.is_exactly(root, "integer"):
             return False

@@ -34,6 +34,7 @@ class Program:
         self.is_function = lru_cache(maxsize=None)(self._is_function)
         self.template_argument = lru_cache(maxsize=None)(self._template_argument)
         self.underlying = lru_cache(maxsize=None)(self._underlying)
+        self.method = lru_cache(maxsize=None)(self._method)
         self.is_type = lru_cache(maxsize=None)(self._is_type)
 
     def function(self, source: SourceFile, node: Node) -> Function:
@@ -79,6 +80,15 @@ class Program:
                 is_long = source is not self.source and node.end_byte - node.start_byte > MAX_HEADER_HELPER_BYTES
                 if node.type == "function_definition" and not is_long and self.function(source, node).accepts(call):
                     return self.function(source, node)
+        return None
+
+    def _method(self, owner: str, call: Term) -> Function | None:
+        """One that is defined inside its class."""
+        for source, node in self._named(owner, *_STRUCTS):
+            for member in code_children(node.child_by_field_name("body") or node):
+                is_named = member.type == "function_definition" and name_of(member) == call.text
+                if is_named and self.function(source, member).accepts(call):
+                    return self.function(source, member)
         return None
 
     def _variable(self, name: str) -> Term | None:

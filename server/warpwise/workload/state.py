@@ -11,7 +11,7 @@ from warpwise.source.tokens import Token, spell, tokenize
 from warpwise.workload.arithmetic import convert, narrow
 from warpwise.workload.c_types import AUTO, VECTORS, Layout, TypeName
 from warpwise.workload.program import Program
-from warpwise.workload.terms import Term
+from warpwise.workload.terms import Function, Term
 from warpwise.workload.values import (
     NO_ROOTS,
     STATED,
@@ -51,6 +51,9 @@ class Frame:
     """The function lies on the way to the launch, so the user can name its variables."""
     scopes: list[dict[str, Cell]] = field(default_factory=lambda: [{}])
     types: dict[str, TypeName] = field(default_factory=dict)
+    closures: dict[str, Function] = field(default_factory=dict)
+    owner: str = ""
+    """The class of a member function."""
     in_doubt: bool = False
     """It may have returned already, under a condition that we cannot decide."""
 
@@ -171,6 +174,7 @@ class State(ABC):
         self.frame, self.journal = Frame("", named=True), None
         try:
             cell.type = self.resolve(declaration.type or AUTO)
+            cell.length = self.evaluate(declaration.template[0]) if declaration.template else None
             if declaration.parts:
                 self.initialize(cell, declaration.parts[0])
         finally:

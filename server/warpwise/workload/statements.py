@@ -79,10 +79,14 @@ class Statements(Expressions):
 
     def define(self, term: Term) -> None:
         type = term.type or AUTO
+        if term.closure:
+            self.frame.closures[term.text] = term.closure
+            return
         if type.is_reference and term.parts:
             self.frame.scopes[-1][term.text] = self.place(term.parts[0])
             return
         cell = self.declare(term.text, type)
+        cell.length = self.evaluate(term.template[0]) if term.template else None
         if term.parts:
             self.initialize(cell, term.parts[0])
             return

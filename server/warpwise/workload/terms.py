@@ -24,6 +24,8 @@ class Term:
     span: range = range(0)
     """The bytes of a statement in its file."""
     is_pack: bool = False
+    closure: "Function | None" = None
+    """The lambda that a declaration names."""
 
     def walk(self) -> Iterator["Term"]:
         pending = [self]
@@ -81,6 +83,11 @@ class Term:
     def fills_array(self) -> bool:
         return any(term.kind == "assign" and term.parts[0].kind == "index" for term in self.walk())
 
+    @cached_property
+    def without_object(self) -> "Term":
+        """A method's call, with only its arguments."""
+        return replace(self, kind="call", parts=self.parts[1:])
+
     @property
     def asserts(self) -> bool:
         """`assert(...)`, or a project's own form of it around a test."""
@@ -130,6 +137,8 @@ class Function:
     parameters: tuple[Term, ...]
     """Declarations; an initialiser is the default argument."""
     body: Term
+    owner: str = ""
+    """The class of a member function."""
 
     def accepts(self, call: Term) -> bool:
         """By the number of arguments."""

@@ -65,6 +65,8 @@ class Cell:
     home: str = ""
     type: TypeName = AUTO
     value: "Value | None" = None
+    length: "Value | None" = None
+    """Of an array."""
 
 
 @dataclass(eq=False, slots=True)

@@ -46,6 +46,8 @@ def workloads_of(source: SourceFile, kernel: Kernel, device: Device, options: Wo
         indirect = launches_through_pointers(source, kernel)
         workloads = [each for site in indirect for each in _at_site(request, site, is_own=False)]
     workloads = workloads or [_first_that_compiles(request, None, request.route_without_site())]
+    if all(each.naming.is_diverted(each.arrival) for each in workloads):
+        workloads[0].naming.lets_comment_choose = False
     if all(_needs_stand_in(each, comment) for each in workloads):
         workloads = _stand_in(request, workloads)
     _check_names(request, [each for workload in workloads for each in (workload, *workload.replaces)])
@@ -134,17 +136,25 @@ def _in_each_context(
             errors.append(error)
             near = None
         farther = []
-        if route.program is None and (near is None or _count_assumed(near)):
+        if route.program is None and (near is None or any(_gaps(request, near))):
             onward = islice(routes_from_other_files(program_of(request.source), route), MAX_CONTEXTS)
             for each in _in_each_context(request, site, onward, errors):
-                if near and (_count_assumed(each) >= _count_assumed(near) or each.is_out_of_reach):
+                if near and (_gaps(request, each) >= _gaps(request, near) or not _is_sound(each)):
                     break
                 farther.append(each)
         yield from farther or filter(None, [near])
 
 
-def _count_assumed(workload: Workload) -> int:
-    return sum(origin == "assumed" for origin in workload.origins.values())
+def _is_sound(workload: Workload) -> bool:
+    """A caller that we follow only in part may pass placeholders, such as a size of 0."""
+    is_empty = any(getattr(extent, "value", 0) < 1 for extent in workload.arrival.grid)
+    return not (is_empty or workload.is_ruled_out or workload.is_out_of_reach)
+
+
+def _gaps(request: Request, workload: Workload) -> tuple[int, int]:
+    """How many of the comment's names it does not have, and how many of its own are assumed."""
+    unknown = {*request.comment.values, *request.comment.types}.difference(workload.names)
+    return len(unknown), sum(origin == "assumed" for origin in workload.origins.values())
 
 
 def _shape_key(workload: Workload) -> tuple[str, ...]:
