@@ -175,6 +175,22 @@ def test_a_template_constant_gives_way_to_the_new_block():
     assert_equivalent(text, rewrite.text)
 
 
+def test_a_launch_in_a_dispatch_is_edited_where_it_is_written():
+    text = f"""#include <torch/extension.h>
+template <typename scalar_t> __global__ void k(scalar_t* x, int n) {{ {INDEX} if (i < n) x[i] += 1; }}
+void run(torch::Tensor x) {{
+    const int n = x.numel();
+    const int blocks = (n + 31) / 32;
+    AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "k", ([&] {{
+        k<scalar_t><<<blocks, 32>>>(x.data_ptr<scalar_t>(), n);
+    }}));
+}}
+"""
+    tuned = next(TECHNIQUES["tune_block"].propose(subject_of(text))).text
+    assert "blocks = (n + BLOCK_SIZE - 1) / BLOCK_SIZE;" in tuned and "k<scalar_t><<<blocks, BLOCK_SIZE>>>" in tuned
+    assert_equivalent(text, tuned)
+
+
 def test_launch_bounds_are_kept_to():
     text = line().replace("void k", "void __launch_bounds__(128) k")
     assert [each.summary.split()[4] for each in proposals("tune_block", text)] == ["128", "64"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from warpwise.ir.analysis import Access, Analysis
+from warpwise.ir.analysis import Access, Analysis, analyse
 from warpwise.ir.building import code, with_numbers
 from warpwise.ir.jumps import exits
 from warpwise.ir.logic import all_of
@@ -21,6 +21,7 @@ from warpwise.ir.nodes import (
     Loop,
     Member,
     Name,
+    Node,
     Stmt,
     Unary,
 )
@@ -101,68 +102,80 @@ def runs_along(analysis: Analysis, loop: Loop) -> list[Run]:
     return runs
 
 
-def packed(nest: Nest, analysis: Analysis, loop: Loop, runs: Sequence[Run], width: Name) -> tuple[Nest, Body]:
-    """For a loop that `may_deal_anew`: one that takes `width` turns at once, and one for the rest."""
-    end, first, lane = (nest.fresh(*wishes) for wishes in (("packed end",), ("first", "first element"), ("k", "slot")))
-    aligned = nest.fresh("aligned")
-    loads: list[Stmt] = []
-    stores: list[Stmt] = []
-    body, tests, taken = loop.body, [], [end, first, lane]
-    nest, is_aligned = nest.with_definition("is aligned", _IS_ALIGNED)
-    elements = []
-    for run in runs:
-        base = run.accesses[0].node.base if isinstance(run.accesses[0].node, Index) else None
-        taken.append(
-            name := nest.fresh(
-                f"{base.text if isinstance(base, Name) else run.accesses[0].buffer.rpartition('.')[2]} pack",
-                avoiding=taken,
-            )
+def packed(nest: Nest, loops: Sequence[Loop], width: Name) -> Nest:
+    """Each loop that `may_deal_anew` becomes one that takes `width` turns at once, and one for the rest."""
+    packer = _Packer(nest, width)
+    pairs = [(each, packer.packed(each)) for each in loops]
+    return packer.nest.with_body(replaced(nest.body, *pairs))
+
+
+class _Packer:
+    def __init__(self, nest: Nest, width: Name) -> None:
+        self._analysis, self._width = analyse(nest), width
+        self._first, self._lane = nest.fresh("first", "first element"), nest.fresh("k", "slot")
+        self._ends: list[str] = []
+        self.nest, self._is_aligned = nest.with_definition("is aligned", _IS_ALIGNED)
+
+    def packed(self, loop: Loop) -> Body:
+        runs, width, scope = runs_along(self._analysis, loop), self._width.text, self._analysis.before(loop)
+        # A grid's worth of packs may be more than the user's counter can add to a large size.
+        is_narrow = scope.resolved(loop.type).size_bytes == 4 and scope.varies(
+            loop.step, *(each.text for each in GRID_SIZE)
         )
-        is_loaded = any(each.reads for each in run.accesses) and not _is_only_result(analysis, run)
-        nest, load, store = replace(run, pointer=substituted(run.pointer, {loop.counter: Name(first)})).moved(
-            nest, name, width.text, is_loaded
+        aligned, end = (self.nest.fresh(each, avoiding=self._ends) for each in ("aligned", "packed end"))
+        note = "// Wide accesses where the pointers are aligned for them. The plain loop takes what is left."
+        tests = (
+            Call(Name(f"{self._is_aligned.text}<{width}>"), (with_numbers(each.pointer, {loop.counter: 0}),))
+            for each in runs
         )
-        loads, stores = [*loads, *load], [*stores, *store]
-        elements += [(each.node, Index(Member(Name(name), "v"), Name(lane))) for each in run.accesses]
-        tests.append(Call(Name(f"{is_aligned.text}<{width.text}>"), (with_numbers(run.pointer, {loop.counter: 0}),)))
-    body = mapped(
-        replaced(body, *elements),
-        lambda node: laid_out(node, comments=(), beside="", below=()) if isinstance(node, Stmt) else None,
-    )
-    counter = (nest.local(loop.type, loop.counter, Name(first) + Name(lane)),) * (loop.counter in names(body))
-    type, scope = loop.type.plain, analysis.before(loop)
-    # A grid's worth of packs may be more than the user's counter can add to a large size.
-    is_narrow = scope.resolved(type).size_bytes == 4 and scope.varies(loop.step, *(each.text for each in GRID_SIZE))
-    rest = replace(loop, start=Name(end) + loop.start)
-    if is_narrow:
-        position = nest.fresh("rest", "position")
-        own = nest.local(type, loop.counter, Name(position))
-        rest = replace(
-            rest, type=LONG, counter=position, start=nest.cast(LONG, Name(end)) + loop.start, body=(own, *loop.body)
-        )
-    wide = code(
-        f"""
-        // Wide accesses where the pointers are aligned for them. The plain loop takes what is left.
-        const bool {aligned} = $aligned;
-        const {type} {end} = {aligned} ? $size / {width.text} * {width.text} : 0;
-        for ({LONG if is_narrow else type} {first} = $start; {first} < {end}; {first} += $step) {{
-            $loads;
-            #pragma unroll
-            for (int {lane} = 0; {lane} < {width.text}; ++{lane}) {{
+        wide = code(
+            f"""
+            {"" if self._ends else note}
+            const bool {aligned} = $aligned;
+            const {loop.type.plain} {end} = {aligned} ? $size / {width} * {width} : 0;
+            for ({LONG if is_narrow else loop.type.plain} {self._first} = $start; $first < {end}; $first += $step) {{
                 $body;
             }}
-            $stores;
-        }}
-        """,
-        aligned=all_of(dict.fromkeys(tests)),
-        size=loop.end,
-        start=loop.start * width,
-        step=loop.step * width,
-        loads=loads,
-        body=(*counter, *body),
-        stores=stores,
-    )
-    return nest, (*wide, rest)
+            """.replace("$first", self._first),
+            aligned=all_of(dict.fromkeys(tests)),
+            size=loop.end,
+            start=loop.start * self._width,
+            step=loop.step * self._width,
+            body=self._turns(loop, runs),
+        )
+        self._ends += (aligned, end)
+        return *wide, self._rest(loop, Name(end), is_narrow)
+
+    def _turns(self, loop: Loop, runs: Sequence[Run]) -> Body:
+        """The loads of the packs, the user's body once for each element, and the stores."""
+        first, lane, taken = Name(self._first), self._lane, list[str]()
+        loads, stores, elements = list[Stmt](), list[Stmt](), list[tuple[Node, Node]]()
+        for run in runs:
+            pointer = run.accesses[0].node.base if isinstance(run.accesses[0].node, Index) else None
+            stem = pointer.text if isinstance(pointer, Name) else run.accesses[0].buffer.rpartition(".")[2]
+            taken.append(name := self.nest.fresh(f"{stem} pack", avoiding=taken))
+            is_loaded = any(each.reads for each in run.accesses) and not _is_only_result(self._analysis, run)
+            moved = replace(run, pointer=substituted(run.pointer, {loop.counter: first}))
+            self.nest, load, store = moved.moved(self.nest, name, self._width.text, is_loaded)
+            loads += load
+            stores += store
+            elements += [(each.node, Index(Member(Name(name), "v"), Name(lane))) for each in run.accesses]
+        body = replaced(loop.body, *elements)
+        counter = (self.nest.local(loop.type, loop.counter, first + Name(lane)),) * (loop.counter in names(body))
+        text = f"#pragma unroll\nfor (int {lane} = 0; {lane} < $width; ++{lane}) {{\n$body;\n}}"
+        return *loads, *code(text, width=self._width, body=(*counter, *mapped(body, _copied))), *stores
+
+    def _rest(self, loop: Loop, end: Name, is_narrow: bool) -> Loop:
+        if not is_narrow:
+            return replace(loop, start=end + loop.start)
+        position = self.nest.fresh("rest", "position")
+        body = (self.nest.local(loop.type, loop.counter, Name(position)), *loop.body)
+        return replace(loop, type=LONG, counter=position, start=self.nest.cast(LONG, end) + loop.start, body=body)
+
+
+def _copied(node: Node) -> Node | None:
+    """Statements are known by identity, so the two loops must not share any."""
+    return laid_out(node) if isinstance(node, Stmt) else None
 
 
 def moves_past_a_write(analysis: Analysis, loop: Loop) -> bool:

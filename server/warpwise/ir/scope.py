@@ -189,7 +189,7 @@ class Scope:
                 variable = self.variables.get(text)
                 if variable is None or variable.is_buffer or variable.type.is_shared:
                     return Address(text, number(0))
-                return variable.definition and variable.scope.pointee(variable.definition)
+                return variable.scope.pointee(variable.definition) if variable.definition else None
             case Unary("&", Index() as element):
                 return self.address(element)
             case Index() if self._extents_left(pointer):

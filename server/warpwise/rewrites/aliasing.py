@@ -31,7 +31,9 @@ def _are_apart(subject: Subject, first: str, second: str) -> bool:
     names = [each.name for each in kernel.parameters]
     if any(each.name in (first, second) and RESTRICT & set(words(each.type_text)) for each in kernel.parameters):
         return True
-    launches = [(code, each) for code, seen in callers_of(subject) or () for each in code.source.launches_of(seen)]
+    launches = [
+        (code, each) for code, seen in callers_of(subject) or () for each in code.source.written_launches_of(seen)
+    ]
     if not launches or not {first, second} <= set(names):
         return False
     allocations = [[_allocation(*each, names.index(name)) for name in (first, second)] for each in launches]

@@ -11,7 +11,7 @@ from warpwise.rewrites.outline import Span
 from warpwise.rewrites.phrases import free_names, substituted, words
 from warpwise.rewrites.rewrite import Subject
 from warpwise.rewrites.variables import Code, Variable, code_of
-from warpwise.source.kernels import Kernel, LaunchSite
+from warpwise.source.kernels import Kernel, LaunchSite, is_dispatched
 from warpwise.source.syntax import enclosing
 from warpwise.source.tokens import text_at
 
@@ -76,7 +76,7 @@ def callers_of(subject: Subject) -> list[tuple[Code, Kernel]] | None:
 
 def editable_sites(code: Code, kernel: Kernel) -> list[Site]:
     """All the kernel's launches in the file, or none if one cannot be edited."""
-    launches = code.source.launches_of(kernel)
+    launches = code.source.written_launches_of(kernel)
     sites = [site for launch in launches if (site := read_site(code, launch))]
     return sites if len(sites) == len(launches) else []
 
@@ -87,7 +87,7 @@ def _has_other_uses(code: Code, kernel: Kernel) -> bool:
         each for file in (code.source, *code.source.headers) if kernel.name in file.text for each in file.kernels
     ]
     namesakes = [each for each in namesakes if each.name == kernel.name]
-    launches = [launch for each in namesakes for launch in code.source.launches_of(each)]
+    launches = [launch for each in namesakes for launch in code.source.written_launches_of(each)]
     if len({launch.node.start_byte for launch in launches}) < len(launches):
         return True
     spans = [(launch.node.start_byte, launch.grid.start_byte) for launch in launches]
@@ -124,7 +124,7 @@ def _is_macro_argument(code: Code, launch: LaunchSite) -> bool:
     """A macro that repeats its argument may give the names in it other meanings."""
     call = enclosing(launch.node, "call_expression")
     name = text_at(code.tokens, code.index_at(call.start_byte)) if call else ""
-    return name in code.source.macros_at(launch.node.start_byte)
+    return name in code.source.macros_at(launch.node.start_byte) and not is_dispatched(launch.node)
 
 
 def _argument(code: Code, node: Node, launch: LaunchSite) -> _Argument | None:

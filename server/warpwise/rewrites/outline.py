@@ -19,7 +19,10 @@ from warpwise.workload.c_types import SCALARS
 
 Span: TypeAlias = tuple[int, int]
 
-QUERIES = frozenset({"size", "numel", "length", "rows", "cols", "width", "height", "stride", "data", "data_ptr", "get"})
+QUERIES = frozenset({
+    "size", "numel", "length", "rows", "cols", "width", "height", "stride", "data", "data_ptr", "get", "sizes", "dim",
+    "scalar_type", "type", "dtype", "options", "device", "is_cuda", "is_contiguous", "contiguous", "empty",
+})  # fmt: skip
 _PURE = frozenset({
     *MATH_FUNCTIONS, *(f"{name}f" for name in MATH_FUNCTIONS), *SCALARS, *CASTS, *QUERIES,
     "min", "max", "abs", "sizeof", "dim3", "ceil_div", "__mul24", "__umul24", "__ldg", "return", "if",

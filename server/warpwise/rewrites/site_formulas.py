@@ -6,6 +6,7 @@ from functools import cached_property
 from warpwise.domain.errors import InputError
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import ONE, Call, Cast, Expr, Index, Literal, Member, Name, Node, RawExpr
+from warpwise.ir.printing import text_of
 from warpwise.ir.scope import Scope
 from warpwise.ir.tree import find, names, rewritten
 from warpwise.ir.types import read_type
@@ -121,11 +122,11 @@ class SiteFormulas:
                     span = dimensions.spans[AXES.index(axis)]
                     return self._defined(variable, span, span[0], depth) if span else ONE
             case Index() if at != self.site.at:
-                return Name(f"{_HOST}load@{at}@{id(node)}")
+                return Name(f"{_HOST}{text_of(node)}@{at}")
             case Call(Member()) if at != self.site.at and not self.code.is_stable(
                 " ".join(sorted(names(node))), at, self.site.at
             ):
-                return Name(f"{_HOST}call@{at}@{id(node)}")
+                return Name(f"{_HOST}{text_of(node)}@{at}")
         return None
 
     def _is_function(self, name: str) -> bool:

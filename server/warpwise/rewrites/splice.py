@@ -186,8 +186,8 @@ def _hosts(code: Code, kernel: Kernel, read: Answer) -> list[Host]:
     """One for each launch."""
     source = code.source.with_text(applied(code, placed(code, kernel, read)))
     index = code.source.kernels.index(kernel)
-    launches = source.launches_of(source.kernels[index]) if index < len(source.kernels) else ()
-    if len(launches) != len(code.source.launches_of(kernel)):
+    launches = source.written_launches_of(source.kernels[index]) if index < len(source.kernels) else ()
+    if len(launches) != len(code.source.written_launches_of(kernel)):
         raise InputError(f"the answer's definitions hide a launch of {kernel.name}")
     return [Host(code_of(source), launch.node.start_byte, read.added) for launch in launches]
 

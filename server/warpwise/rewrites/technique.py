@@ -11,6 +11,7 @@ from warpwise.ir.scope import Scope
 from warpwise.rewrites.aliasing import overlap_conditions
 from warpwise.rewrites.emitting import emit
 from warpwise.rewrites.lifting import Lifted, lift
+from warpwise.rewrites.phrases import listed
 from warpwise.rewrites.rewrite import Rewrite, Subject
 from warpwise.workload.limits import MAX_GRID
 
@@ -58,18 +59,30 @@ def _can_be_launched(proposal: Proposal) -> bool:
     return all(each <= MAX_GRID[1] for blocks in proposal.nest.launch.grid[1:] for each in sampled(scope, blocks))
 
 
+def _separations(lifted: Lifted) -> tuple[str, ...] | None:
+    """What is left to assume for the buffers that are written to be apart from all others. None if they are not."""
+    analysis = analyse(lifted.nest)
+    pointers = {each.name for each in lifted.nest.kernel.parameters if analysis.start.resolved(each.type).pointers}
+    conditions = {
+        name: overlap_conditions(lifted.subject, name, pointers) for name in sorted(pointers & analysis.stored)
+    }
+    doubted = [name for name, each in conditions.items() if each]
+    if None in conditions.values():
+        return None
+    return (
+        (f"{listed(doubted)} overlap no other buffer",)
+        if len(doubted) > 1
+        else conditions[doubted[0]]
+        if doubted
+        else ()
+    )
+
+
 def _written(lifted: Lifted, proposal: Proposal) -> tuple[dict[str, str], tuple[str, ...]]:
     """No texts if it cannot be written, or if a launch passes one buffer twice."""
-    analysis = analyse(lifted.nest)
-    pointers = [each.name for each in lifted.nest.kernel.parameters if analysis.start.resolved(each.type).pointers]
-    written = [name for name in pointers if name in analysis.stored and proposal.needs_separate_buffers]
-    conditions = [
-        overlap_conditions(lifted.subject, name, set(pointers) - set(written[:at])) for at, name in enumerate(written)
-    ]
+    assumes = _separations(lifted) if proposal.needs_separate_buffers else ()
     try:
-        return {} if None in conditions else emit(lifted, proposal.nest), tuple(
-            c for each in conditions for c in each or ()
-        )
+        return ({}, ()) if assumes is None else (emit(lifted, proposal.nest), assumes)
     except InputError:
         return {}, ()
 

@@ -10,6 +10,7 @@ from tree_sitter import Node
 from warpwise.rewrites.outline import QUERIES, Outline, Span
 from warpwise.rewrites.phrases import ASSIGNMENTS, STEPS, free_names, is_free_name, split_arguments, words
 from warpwise.source.file import SourceFile
+from warpwise.source.kernels import is_dispatched
 from warpwise.source.syntax import ancestors, declarator_name, descendants, enclosing, node_text
 from warpwise.source.tokens import Token, after_group, text_at, tokenize
 
@@ -167,7 +168,10 @@ class Code(Outline):
         return (tokens[0].start, tokens[-1].end) if len(split_arguments(tokens)) == 1 else None
 
     def _lambda_at(self, at: int) -> Node | None:
-        return enclosing(self.node_at(at), "lambda_expression")
+        node: Node | None = self.node_at(at)
+        while node and is_dispatched(node):
+            node = enclosing(node, "lambda_expression")
+        return node and enclosing(node, "lambda_expression")
 
     def _is_captured(self, name: str, at: int) -> bool:
         """False for a local from outside the lambda that the lambda does not use yet."""

@@ -13,7 +13,7 @@ from warpwise.domain.errors import InputError
 from warpwise.domain.kernel import BuildFlags, DeviceCode
 from warpwise.source.declarations import Declaration
 from warpwise.source.includes import SHIMS
-from warpwise.source.kernels import Kernel, LaunchSite, read_kernel, read_launches
+from warpwise.source.kernels import Kernel, LaunchSite, is_dispatched, read_kernel, read_launches
 from warpwise.source.lookup import may_launch
 from warpwise.source.macros import Expander, Macro
 from warpwise.source.masking import blank, mask
@@ -194,6 +194,14 @@ class SourceFile:
             if callee.rpartition("::")[2] == kernel.name and may_launch(site, callee, kernel, namesakes)
         )
 
+    def written_launches_of(self, kernel: Kernel) -> tuple[LaunchSite, ...]:
+        """As `launches_of`, but a launch that PyTorch's dispatch repeats is given once, as it is written."""
+        return tuple(
+            dict.fromkeys(
+                self._dispatched.get(self._spelled.opening_of(each), each) for each in self.launches_of(kernel)
+            )
+        )
+
     def device_code(self, kernel: Kernel, instance: str = "") -> DeviceCode:
         """The names in the kernel's launches' template arguments, and in `instance`, resolve in the result."""
         if kernel.path not in self._unit.files and (owner := self.owner_of(kernel.path)):
@@ -269,6 +277,11 @@ class SourceFile:
         written = [site for site in read_launches(self.root, self.data) if not self._spelled.replaces(site)]
         sites = sorted((*written, *self._spelled.sites), key=lambda site: site.line)
         return [(site, self.expand(site.callee, site.node.start_byte).replace(" ", "")) for site in sites]
+
+    @cached_property
+    def _dispatched(self) -> dict[int, LaunchSite]:
+        sites = read_launches(self.root, self.data) if self._spelled.sites else ()
+        return {self._spelled.opening_of(each): each for each in sites if is_dispatched(each.node)}
 
     @cached_property
     def _spelled(self) -> SpelledLaunches:

@@ -136,6 +136,13 @@ def _template_arguments(name: Node, data: bytes) -> tuple[str, ...]:
     return tuple(_text(each, data) for each in code_children(listed)) if listed else ()
 
 
+def is_dispatched(node: Node) -> bool:
+    """Whether the lambda around it is one that `AT_DISPATCH_*` calls on the spot, with a type for `scalar_t`."""
+    closure = enclosing(node, "lambda_expression")
+    call = enclosing(closure, "call_expression") if closure else None
+    return call is not None and (call.text or b"").startswith(b"AT_DISPATCH")
+
+
 def _statement_of(call: Node) -> Node:
     return next((node for node in ancestors(call) if node.type.endswith(("_statement", "declaration"))), call)
 

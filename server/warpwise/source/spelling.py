@@ -45,6 +45,10 @@ class SpelledLaunches:
         """Whether the site is a macro's argument or a wrapper's own launch, which only their use gives a meaning."""
         return _opening_byte(site) in self._replaced
 
+    def opening_of(self, site: LaunchSite) -> int:
+        """The offset in the file of what stands for its `<<<`."""
+        return _opening_byte(site) if site.is_written_out else self.origin(_opening_byte(site)).start
+
     def _functions(self) -> Iterator[list[Token]]:
         unit, seen = self._unit, set()
         for declaration in unit.declarations:

@@ -68,8 +68,9 @@ from warpwise.ir.packing import WIDEST_BYTES, moves_past_a_write, packed, runs_a
 from warpwise.ir.records import records, with_record
 from warpwise.ir.sharing import may_deal_anew
 from warpwise.ir.space import Space
-from warpwise.ir.tree import find, replaced
+from warpwise.ir.tree import find, holds
 from warpwise.ir.unbinding import unbind
+from warpwise.ir.vector_tiles import with_vector_tiles
 from warpwise.rewrites.technique import Proposal, Technique
 
 _WHY = "Each access moved one element, so few bytes were in flight for each instruction."
@@ -78,6 +79,8 @@ _WHY = "Each access moved one element, so few bytes were in flight for each inst
 def _proposals(nest: Nest) -> Iterator[Proposal]:
     space = unbind(nest)
     yield from _by_axis(space) if space else _by_loop(nest)
+    for tiled in with_vector_tiles(nest):
+        yield Proposal(tiled, "Read and filled the tiles with wide accesses.", _WHY)
     result, moved = nest, set[str]()
     while record := next(records(analyse(result)), None):
         moved.add(record.run.accesses[0].buffer)
@@ -112,7 +115,8 @@ def _by_loop(nest: Nest) -> Iterator[Proposal]:
 
 def _loops(nest: Nest) -> list[Loop]:
     analysis = analyse(nest)
-    return [each for each in find(nest.body, Loop) if runs_along(analysis, each) and may_deal_anew(analysis, each)]
+    loops = [each for each in find(nest.body, Loop) if runs_along(analysis, each) and may_deal_anew(analysis, each)]
+    return [each for each in loops if not any(holds(each.body, other) for other in loops)]
 
 
 def _widths(nest: Nest) -> list[int]:
@@ -123,12 +127,9 @@ def _widths(nest: Nest) -> list[int]:
 
 
 def _packed(nest: Nest, name: Name, width: int) -> Proposal:
-    reorders = any(moves_past_a_write(analyse(nest), each) for each in _loops(nest))
-    while loop := next(iter(_loops(nest)), None):
-        analysis = analyse(nest)
-        changed, statements = packed(nest, analysis, loop, runs_along(analysis, loop), name)
-        nest = changed.with_body(replaced(nest.body, (loop, statements)))
-    return Proposal(nest, f"Moved {width} elements with each access.", _WHY, needs_separate_buffers=reorders)
+    loops = _loops(nest)
+    reorders = any(moves_past_a_write(analyse(nest), each) for each in loops)
+    return Proposal(packed(nest, loops, name), f"Moved {width} elements with each access.", _WHY, reorders)
 
 
 TECHNIQUE = Technique("vectorize_access", "Vectorise memory accesses", _proposals)
