@@ -73,7 +73,8 @@ def test_functions_tags_and_packs_as_template_arguments(workloads):
 def test_constructors_bases_and_struct_templates(workloads):
     text = """enum class Mode : short { a }; struct Base { int rows; Mode mode; };
     template <class T, int N> struct View : Base { T* data; T pad[N]; };
-    struct Plan { dim3 grid; int block; Plan(int n, int b = 64) : grid(n / b, 2) { block = b; } };
+    struct Plan { dim3 grid; int block; Plan(int n, int b = 64) : grid(n / b, 2) { block = b; }
+        Plan(long n, int b = 64) : grid(n / b, 2), block(b) {} };
     __global__ void k(View<double, 2> v) { v.data[v.rows] = 0; }
     void f(double* p, int n) { View<double, 2> v; v.rows = n; v.data = p; Plan l(n); k<<<l.grid, l.block>>>(v); }"""
     (workload,) = workloads(text)

@@ -104,7 +104,9 @@ class Calls(Statements):
 
     def run_constructor(self, cell: Cell, constructors: Sequence[Function], call: Term) -> None:
         fitting = [each for each in constructors if each.accepts(call)]
-        if len(fitting) != 1 or self.depth >= MAX_CALL_DEPTH:
+        # Overloads that differ only in their parameters' types are taken to do the same.
+        signatures = {tuple(parameter.text for parameter in each.parameters) for each in fitting}
+        if len(signatures) != 1 or self.depth >= MAX_CALL_DEPTH:
             return
         members = {name: self.member(cell, name) for name in self.members(cell.type) or ()}
         self._call_helper(fitting[0], call, {"this": cell, **members})
@@ -153,7 +155,8 @@ class Calls(Statements):
         self._bind_templates(function, explicit, values)
         for (declared, part), cell, value in zip(pairs, cells, values, strict=True):
             type = declared.type or AUTO
-            if type.is_reference and part.is_place:
+            is_converted = type.name == "dim3" and cell.type.name != "dim3" and type.is_const
+            if type.is_reference and part.is_place and not is_converted:
                 frame.scopes[-1][declared.text] = cell
             else:
                 self.store(self.declare(declared.text, type), value)

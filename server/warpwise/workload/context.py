@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from math import inf, prod
 
 from warpwise.compiler.nvrtc import compile_kernel
 from warpwise.domain.errors import InputError, WarpwiseError
@@ -125,9 +126,9 @@ class Workload:
             launch = self.launch(self.sizes[0])
         except WarpwiseError:
             return False
-        return launch is not None and self.shape_problem(launch) is not None
+        return self.shape_problem(launch) is not None if launch else not self.naming.is_diverted(self.arrival)
 
-    @property
+    @cached_property
     def has_assumed_block(self) -> bool:
         roles = Roles(self.arrival)
         exact = (root for root in self.naming.assumed() if roles.shapes_block(root) or roles.is_exactly(root, "shared"))
@@ -165,9 +166,12 @@ class Workload:
             if naming.is_diverted(arrival):
                 return None
             name, grid, block, shared_bytes = self._shape(arrival)
+            # Where our guesses are at fault, that must not hide the kernel's other launches.
             if naming.is_out_of_reach and limit_broken(grid, block, shared_bytes, self._request.device):
-                return None  # Our guesses are at fault, which must not hide the kernel's other launches.
+                return None
             compiled = self.compile(name)
+            if self.site and self.has_assumed_block and prod(block) > (program_for(compiled).max_threads or inf):
+                return None
             arguments = self._arguments({**self.values, **size})
             passed = arguments.arguments(arrival.arguments, compiled.parameters)
             variables = tuple(arguments.variable(each, arrival.symbols) for each in compiled.variables)

@@ -69,7 +69,8 @@ class Fitting:
                 break
             tried.add(change)
             attempt = self._attempt({**best.values, change[0]: change[1]})
-            best = attempt if len(attempt.failures) < len(best.failures) else best
+            is_mendable = all(roots & best.values.keys() for roots in attempt.failures)
+            best = attempt if is_mendable and len(attempt.failures) < len(best.failures) else best
         return best
 
     def _attempt(self, values: Mapping[Root, int | float]) -> Attempt:

@@ -119,7 +119,8 @@ def either(condition: Unknown, taken: Value, skipped: Value, *, named: bool) -> 
     if isinstance(taken, Number) and isinstance(skipped, Number):
         if not named:
             return Unknown(condition.needs)
-        return taken if skipped.value <= 0 and taken.value > 1 else skipped
+        is_size = taken.value > 1 or any(root.constant is None for root in taken.roots)
+        return taken if skipped.value <= 0 and is_size else skipped
     return max((skipped, taken), key=_usefulness)
 
 
