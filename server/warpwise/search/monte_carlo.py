@@ -164,7 +164,7 @@ class Search(Generic[State]):
         if not arm.gains:
             self._tried[arm.move].append(arm)
         arm.gains[arm.choice] = gain
-        arm.node.fruitless += gain < log(DEAD_BAND)
+        arm.node.eldest_twin.fruitless += gain < log(DEAD_BAND)
         if list(arm.gains.values()).count(FAILED) >= _MOST_FAILED_CHOICES:
             arm.left = []
         for each in self._open:

@@ -39,7 +39,7 @@ class Node(Generic[State]):
     parent: "Node[State] | None" = None
     move: Move | None = None
     fruitless: int = 0
-    """Moves from here that gained nothing."""
+    """Moves that gained nothing, from here or from a twin."""
     unmended: int = 0
     """Descendants that are still slower at some size, counted at the first state of their line that was."""
     guided: bool = False
@@ -69,9 +69,16 @@ class Node(Generic[State]):
     def first_slower(self) -> "Node[State]":
         return self.parent.first_slower if self.parent and self.parent.candidate.is_slower_somewhere else self
 
+    @cached_property
+    def eldest_twin(self) -> "Node[State]":
+        """The first state of its line that is as fast as it is, with nothing but such states between them."""
+        if self.parent and reward(self.candidate.speedup / self.parent.candidate.speedup) == 0:
+            return self.parent.eldest_twin
+        return self
+
     @property
     def value(self) -> float:
-        cost = _STEP_COST * len(self.techniques) + _FRUITLESS_COST * self.fruitless
+        cost = _STEP_COST * len(self.techniques) + _FRUITLESS_COST * self.eldest_twin.fruitless
         if self.candidate.is_slower_somewhere:
             cost += _SLOWER_COST + _UNMENDED_COST * self.first_slower.unmended
         return reward(self.candidate.speedup) - cost
