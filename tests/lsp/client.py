@@ -202,7 +202,10 @@ class Client:
                 "window/showMessageRequest": self.answer,
                 "warpwise/reviewRewrite": self.review,
             }
-            self.send({"id": message["id"], "result": handlers[method](params) if method in handlers else None})
+            try:
+                self.send({"id": message["id"], "result": handlers[method](params) if method in handlers else None})
+            except NotImplementedError:
+                self.send({"id": message["id"], "error": {"code": -32601, "message": "Method not found"}})
         with self._news:
             self.received.append((method, params))
             self._news.notify_all()

@@ -126,7 +126,8 @@ def test_a_race_is_an_error_on_its_line(client, tmp_path):
 
 
 def test_a_fault_that_rests_on_guessed_data_is_no_error(client, tmp_path):
-    text = SCALE.replace("float* x, int n", "float* x, const int* to, int n").replace("x[i] *= 2.0f", "x[to[i]] = i")
+    text = SCALE.replace("float* x, int n", "float* x, const int* to, int n")
+    text = text.replace("x[i] *= 2.0f", "x[to[i] / 2] = i")
     client.open(tmp_path / "a.cu", text.replace("(x, n)", "(x, to, n)"))
     diagnostic = client.diagnostic(lambda each: each.get("code") == "race")
     assert diagnostic["severity"] == INFORMATION

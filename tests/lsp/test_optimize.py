@@ -75,12 +75,20 @@ def test_a_cancelled_request_ends_the_search_and_its_workers_and_offers_nothing(
     assert client.all("workspace/applyEdit") == client.all("window/showMessageRequest") == []
 
 
-def test_cancel_asks_about_the_best_verified_rewrite_so_far(client, tmp_path):
+def test_cancel_asks_about_the_best_verified_rewrite_so_far_and_an_action_stands_in_for_the_question(client, tmp_path):
+    def cannot_ask(_question):
+        raise NotImplementedError
+
+    client.answer = cannot_ask
     uri = client.open(tmp_path / "a.cu", MATMUL)
     command = client.optimize(uri)
     client.notify("window/workDoneProgress/cancel", {"token": searching(client, "verified ≈")["token"]})
     assert command.result(TIMEOUT_S) is None
     assert client.wait_for("window/showMessageRequest")["message"].startswith("Cancelled. This is the best verified")
+    client.message("Nothing has changed yet")
+    assert client.texts[uri] == MATMUL
+    (action,) = (each for each in client.actions(uri) if each["title"].startswith("Apply the rewrite (forecast"))
+    client.execute(action["command"]).result(TIMEOUT_S)
     assert client.texts[uri] != MATMUL
 
 
@@ -88,7 +96,8 @@ def test_an_assumption_is_shown_before_the_edit(client):
     uri = client.open(ROOT / "examples" / "spmv.cu")
     client.answer = lambda _: {"title": "Discard"}
     client.optimize(uri, "accumulate_in_register").result(TIMEOUT_S)
-    assert "overlap" in client.wait_for("window/showMessageRequest")["message"]
+    (question,) = client.all("window/showMessageRequest")
+    assert "overlap" in question["message"]
     assert client.versions[uri] == 1
 
 

@@ -1,9 +1,9 @@
 """Kernels whose code, launches and sizes lie in several files."""
 
-import pytest
-
 from tests.kernels import MATMUL_FILES, SCALE, TECHNIQUE
-from tests.lsp.client import TIMEOUT_S
+from tests.lsp.client import TIMEOUT_S, Client
+from warpwise.engine.offers import FileEdit
+from warpwise.lsp.files import Files
 from warpwise.project.summaries import QUICK_BYTES
 
 KERNEL, LAUNCH = SCALE.split("void run")[0], "void run" + SCALE.split("void run")[1]
@@ -72,30 +72,36 @@ def test_a_mistake_in_the_project_file_is_on_its_line_whether_it_is_open_or_not(
     client.received.clear()
     uri = client.open(path, "\n" + path.read_text())
     assert toml_diagnostics(client, path, 1)[0]["range"]["start"]["line"] == 3
-    path.write_text("[[kernels]]\nkernel = 'scale'\n")
-    client.change(uri, path.read_text())
+    client.change(uri, "[[kernels]]\nkernel = 'scale'\n")
     toml_diagnostics(client, path, 0)
 
 
-@pytest.mark.parametrize("meanwhile", [b"", b"// changed on disk\n"])
-def test_an_edit_across_files_is_one_edit_and_is_checked_against_the_disk(client, tmp_path, meanwhile):
-    for name, text in MATMUL_FILES.items():
+def test_an_edit_across_files_is_one_edit_and_so_is_its_revert(emulated_gpu, tmp_path):
+    texts = {name: text.replace("cols=1024 inner=1024", "cols=512 inner=64") for name, text in MATMUL_FILES.items()}
+    for name, text in texts.items():
         (tmp_path / name).write_text("\ufeff" + text)
-    closed = tmp_path / "main.cu"
+    emulated_gpu.script(emulate=False, rules=[{"grid": [32, 16, 1], "us": 400}])
+    with Client({"driver": emulated_gpu.driver}) as client:
+        client.before_edit = lambda: emulated_gpu.script(emulate=False)
+        uri, closed = client.open(tmp_path / "matmul.cuh", texts["matmul.cuh"]), (tmp_path / "main.cu").as_uri()
+        client.optimize(uri, TECHNIQUE).result(TIMEOUT_S)
+        assert "It changes matmul.cuh, main.cu." in client.all("window/showMessageRequest")[0]["message"]
+        client.wait_for("workspace/applyEdit", lambda params: params["label"] == "Revert matmul")
+    versions = [
+        {change["textDocument"]["uri"]: change["textDocument"]["version"] for change in each["edit"]["documentChanges"]}
+        for each in client.all("workspace/applyEdit")
+    ]
+    assert versions == [{uri: 1, closed: None}, {uri: 2, closed: 2}]
+    assert client.texts == {uri: texts["matmul.cuh"], closed: texts["main.cu"]}
 
-    def accept(question):
-        closed.write_bytes(closed.read_bytes() + meanwhile)
-        return question["actions"][0]
 
-    client.answer = accept
-    uri = client.open(tmp_path / "matmul.cuh", MATMUL_FILES["matmul.cuh"])
-    client.optimize(uri, TECHNIQUE).result(TIMEOUT_S)
-    assert "It changes matmul.cuh, main.cu." in client.wait_for("window/showMessageRequest")["message"]
-    if meanwhile:
-        client.message("main.cu has changed meanwhile")
-        assert client.all("workspace/applyEdit") == []
-        return
-    (edit,) = client.all("workspace/applyEdit")
-    documents = [change["textDocument"] for change in edit["edit"]["documentChanges"]]
-    assert documents == [{"uri": uri, "version": 1}, {"uri": closed.as_uri(), "version": None}]
-    assert "stale" not in client.hints(uri)[0]["label"]
+def test_a_closed_file_is_edited_only_if_it_is_unchanged_and_the_editor_can_keep_its_bytes(tmp_path):
+    path = tmp_path / "a.cu"
+
+    def obstacle(on_disk, before):
+        path.write_bytes(on_disk)
+        return Files(None, {}).obstacle([FileEdit(str(path), before, "after\n")])
+
+    assert obstacle(b"\xef\xbb\xbfint a;\r\n", "\ufeffint a;\r\n") is None
+    assert obstacle(b"int b;\n", "int a;\n") == "a.cu has changed meanwhile"
+    assert "not UTF-8" in obstacle(b"// \xe9\n", "// \udce9\n")

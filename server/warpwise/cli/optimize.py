@@ -1,12 +1,14 @@
 """`warpwise optimize`."""
 
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from warpwise.cli.diffs import print_diff, unified_diff
-from warpwise.cli.kernels import for_each_kernel, gpu_for, request_for, target_device
+from warpwise.cli.kernels import LIMIT_S, for_each_kernel, gpu_for, request_for, target_device
 from warpwise.cli.output import DONE, from_here, print_json, remark, report_error
 from warpwise.cli.progress import progress_bar
 from warpwise.cli.saving import check_writable, save
@@ -37,6 +39,7 @@ def optimize(arguments: Namespace) -> int:
 class _Run:
     def __init__(self, arguments: Namespace, request: Request, worker: Worker) -> None:
         self._arguments, self._request, self._worker = arguments, request, worker
+        self._seen: Counter[str] = Counter()
         self._changes: dict[str, FileEdit] = {}
         self._options = SearchOptions(
             budget_s=arguments.budget,
@@ -49,7 +52,7 @@ class _Run:
         )
 
     def improve(self, kernel: KernelOutline) -> int:
-        so_far = BestSoFar()
+        so_far, kernel = BestSoFar(), self._as_it_is_now(kernel)
         try:
             result = self._search(kernel, so_far)
         except KeyboardInterrupt:
@@ -60,6 +63,15 @@ class _Run:
             raise
         self._take(kernel, result)
         return DONE
+
+    def _as_it_is_now(self, kernel: KernelOutline) -> KernelOutline:
+        """An earlier rewrite may have put a new kernel before it."""
+        overload = self._seen[kernel.name]
+        self._seen[kernel.name] += 1
+        if not self._changes:
+            return kernel
+        kernels = self._worker.call(jobs.outline, self._request, self._arguments.kernel, limit_s=LIMIT_S).kernels
+        return next(islice((each for each in kernels if each.name == kernel.name), overload, None), kernel)
 
     def _search(self, kernel: KernelOutline, so_far: BestSoFar) -> Optimization:
         with progress_bar(kernel.name, self._arguments.progress) as report:

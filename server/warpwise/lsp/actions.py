@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from lsprotocol import types
 
 from warpwise.domain.errors import WarpwiseError
-from warpwise.engine import jobs, wording
+from warpwise.engine import jobs, offer_wording, wording
 from warpwise.engine.reports import KernelOutline, KernelReport
 from warpwise.lsp import commands
 from warpwise.lsp.diagnostics import finding_diagnostics
+from warpwise.lsp.optimizing import Optimizer
 from warpwise.lsp.session import Session
 from warpwise.lsp.snapshots import Snapshot
 from warpwise.lsp.views import touches
@@ -24,7 +25,8 @@ _MOST_KERNELS = 2
 
 
 class Actions:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, optimizer: Optimizer) -> None:
+        self._optimizer = optimizer
         self._session = session
         self._titles: dict[bool, dict[str, str]] = {}
         self._trying: dict[tuple[str, int, int], asyncio.Task[None]] = {}
@@ -40,12 +42,20 @@ class Actions:
         actions: list[types.CodeAction] = []
         for kernel in kernels:
             if snapshot and isinstance(report := snapshot.report_of(kernel), KernelReport):
+                actions += self._pending_rewrite(snapshot, kernel)
                 optimize = commands.command("Optimize this kernel", commands.OPTIMIZE, snapshot, kernel)
                 actions.append(types.CodeAction(optimize.title, _Kind.RefactorRewrite, command=optimize))
                 if len(kernels) <= _MOST_KERNELS:
                     actions += await self._techniques(snapshot, kernel, params)
                     actions += _workload_actions(snapshot, kernel, report)
         return [each for each in actions if f"{getattr(each.kind, 'value', '')}.".startswith(kinds)]
+
+    def _pending_rewrite(self, snapshot: Snapshot, kernel: KernelOutline) -> Iterator[types.CodeAction]:
+        if offer := self._optimizer.pending_offer(snapshot, kernel):
+            conditions = f", although {'; '.join(offer.conditions)}" * bool(offer.conditions)
+            title = f"Apply the rewrite ({offer.evidence} {offer_wording.gain(offer.speedup)}){conditions}"
+            command = commands.command(title, commands.APPLY_REWRITE, snapshot, kernel)
+            yield types.CodeAction(title, _Kind.RefactorRewrite, command=command)
 
     async def _techniques(
         self, snapshot: Snapshot, kernel: KernelOutline, params: types.CodeActionParams

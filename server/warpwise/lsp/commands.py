@@ -6,6 +6,7 @@ from warpwise.engine.reports import KernelOutline
 from warpwise.lsp.snapshots import Snapshot
 
 OPTIMIZE = "warpwise.optimize"
+APPLY_REWRITE = "warpwise.applyRewrite"
 BENCHMARK = "warpwise.benchmark"
 EXPLAIN = "warpwise.explain"
 SET_WORKLOAD = "warpwise.setWorkload"

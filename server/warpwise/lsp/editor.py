@@ -64,14 +64,15 @@ class Editor:
     def warn(self, message: str) -> None:
         self.tell(message, types.MessageType.Warning)
 
-    async def offer(self, message: str, action: str, other: str) -> bool:
+    async def offer(self, message: str, action: str, other: str, otherwise: str = "") -> bool | None:
+        """None if the editor cannot ask. It is then told the message, after `otherwise`."""
         actions = [types.MessageActionItem(action), types.MessageActionItem(other)]
         question = types.ShowMessageRequestParams(types.MessageType.Warning, _without_links(message), actions)
         try:
             answer = await self._server.window_show_message_request_async(question)
         except JsonRpcException:
-            self.warn(message)
-            return False
+            self.warn(f"{otherwise} {message}".lstrip())
+            return None
         return answer is not None and answer.title == action
 
     def refresh(self) -> None:

@@ -35,6 +35,19 @@ class Optimizer:
         self._session = session
         self._editor = session.editor
         self._busy: set[str] = set()
+        self._unanswered: dict[str, _Search] = {}
+
+    def pending_offer(self, snapshot: Snapshot, kernel: KernelOutline) -> Offer | None:
+        """One that the editor could not ask about, for as long as the text stays the same."""
+        search = self._unanswered.get(snapshot.uri)
+        is_current = search and search.request.text == snapshot.text.text and search.kernel.position == kernel.position
+        return search.result.offer if search and is_current else None
+
+    async def accept(self, target: object, _token: types.ProgressToken | None) -> None:
+        snapshot, kernel = await self._session.find_kernel(target)
+        if (offer := self.pending_offer(snapshot, kernel)) is None:
+            raise InputError(f"no rewrite of {kernel.name} is waiting; run Optimize")
+        await self._apply(self._unanswered.pop(snapshot.uri), offer)
 
     async def optimize(self, target: object, token: types.ProgressToken | None) -> None:
         snapshot, kernel = await self._session.find_kernel(target)
@@ -52,10 +65,13 @@ class Optimizer:
             self._remember(search, "unchanged")
             self._editor.tell(f"{kernel.name} is unchanged. {' '.join(search.result.notes)}")
             return
-        is_applied = await self._apply(search, offer)
-        self._remember(search, "applied" if is_applied else "discarded")
-        if is_applied and (gpu := self._session.gpu):
-            self._session.start(confirm(self._session, snapshot, kernel, search.request, offer, gpu))
+        # There is no point in asking about an edit that cannot be made. Applying it says why it cannot.
+        is_wanted = self._session.files.obstacle(edits_of(offer, search.request)) or await self._ask(search, offer)
+        self._remember(search, "discarded")
+        if is_wanted is None:
+            self._unanswered[snapshot.uri] = search
+        elif is_wanted:
+            await self._apply(search, offer)
 
     async def _search(
         self, snapshot: Snapshot, kernel: KernelOutline, technique: str | None, token: types.ProgressToken | None
@@ -79,20 +95,19 @@ class Optimizer:
             result = search.result() if search.done() else so_far.result()
         return _Search(snapshot, kernel, request, result, cancel.cancelled())
 
-    async def _apply(self, search: _Search, offer: Offer) -> bool:
-        files, name = self._session.files, search.kernel.name
-        edits = edits_of(offer, search.request)
-        # There is no point in asking about an edit that cannot be made. `apply` says why it cannot.
-        if not files.obstacle(edits) and not await self._is_accepted(search, offer):
-            return False
-        if not await files.apply(edits, f"Optimize {name}"):
-            return False
+    async def _apply(self, search: _Search, offer: Offer) -> None:
+        session, name, edits = self._session, search.kernel.name, edits_of(offer, search.request)
+        if not await session.files.apply(edits, f"Optimize {name}"):
+            return
+        self._remember(search, "applied")
         if not self._editor.is_extended:
             checks = ("Verified on the emulator.", offer_wording.offer_numerics(offer))
             self._editor.tell(" ".join((summary(name, offer, edits, search.request), *checks, *search.result.notes)))
-        return True
+        if gpu := session.gpu:
+            session.start(confirm(session, search.snapshot, search.kernel, search.request, offer, gpu))
 
-    async def _is_accepted(self, search: _Search, offer: Offer) -> bool:
+    async def _ask(self, search: _Search, offer: Offer) -> bool | None:
+        """Whether to apply it. None if the editor cannot ask."""
         edits = edits_of(offer, search.request)
         if self._editor.is_extended:
             review = review_json(offer, edits, search.request, self._session.files)
@@ -107,7 +122,8 @@ class Optimizer:
             summary(search.kernel.name, offer, edits, search.request),
             f"But {'; '.join(offer.conditions)}." * bool(offer.conditions),
         )
-        return await self._editor.offer(" ".join(filter(None, parts)), "Apply", "Discard")
+        otherwise = "Nothing has changed yet: a code action on the kernel applies this rewrite."
+        return await self._editor.offer(" ".join(filter(None, parts)), "Apply", "Discard", otherwise)
 
     def _remember(self, search: _Search, outcome: str) -> None:
         offer = search.result.offer

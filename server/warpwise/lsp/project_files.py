@@ -14,7 +14,7 @@ from warpwise.lsp.diagnostics import SOURCE
 from warpwise.lsp.documents import Documents
 from warpwise.lsp.editor import Editor
 from warpwise.lsp.files import sendable, text_on_disk
-from warpwise.lsp.text import BOM, Text
+from warpwise.lsp.text import BOM, Text, is_same_code
 from warpwise.source.text import identity
 
 PROJECT_FILE = "warpwise.toml"
@@ -53,9 +53,6 @@ class ProjectFiles:
             self._open[identity(path)] = text
         self.check()
 
-    def unsaved(self) -> dict[str, str]:
-        return {path: text for path, text in self._open.items() if text != text_on_disk(path)}
-
     def check(self) -> None:
         if self._task:
             self._task.cancel()
@@ -63,11 +60,12 @@ class ProjectFiles:
 
     async def _check_all(self) -> None:
         for path, uri in list(self._uris.items()):
-            text = self._open[path] if path in self._open else (text_on_disk(path) or "").removeprefix(BOM)
+            saved = (text_on_disk(path) or "").removeprefix(BOM)
+            text = self._open.get(path, saved)
             if self._problems.get(path, ("", ()))[0] != text:
                 with suppress(WarpwiseError):
                     self._problems[path] = text, await self._documents.ask(jobs.spec_problems, path, text)
-            errors = self._problems.get(path, ("", ()))[1] or self._misfits(path)
+            errors = self._problems.get(path, ("", ()))[1] or (self._misfits(path) if is_same_code(text, saved) else ())
             lines = Text(sendable(text), self._editor.encoding)
             found = [
                 types.Diagnostic(lines.line_range(line), message, types.DiagnosticSeverity.Error, source=SOURCE)
@@ -78,6 +76,8 @@ class ProjectFiles:
                 self._editor.publish(uri, found)
 
     def _misfits(self, path: str) -> tuple[WarpwiseError, ...]:
-        """The mistakes that show only beside the kernel that a spec is for."""
+        """The mistakes that show only beside the kernel that a spec is for. Forecasts read the file from disk."""
         reports = (each.report for snapshot in self._documents.snapshots.values() for each in snapshot.results.values())
-        return tuple(each for each in reports if isinstance(each, WarpwiseError) and identity(each.path or "") == path)
+        return tuple(
+            each for each in reports if isinstance(each, WarpwiseError) and each.path and identity(each.path) == path
+        )

@@ -41,6 +41,7 @@ def serve(replies: BinaryIO, worker: Worker) -> None:
     _follow_settings(server, session)
     _follow_documents(server, session, benchmarker)
     _show_reports(server, session)
+    _offer_actions(server, actions.Actions(session, optimizer))
     _run_commands(server, session, benchmarker, optimizer)
     _answer(server, "warpwise/report", partial(panels.report, session, optimizer.last_searches))
     _answer(server, "warpwise/ptx", partial(panels.ptx, session))
@@ -135,8 +136,8 @@ def _show_reports(server: LanguageServer, session: Session) -> None:
                 return types.Hover(types.MarkupContent(kind, text))
         return None
 
-    offered = actions.Actions(session)
 
+def _offer_actions(server: LanguageServer, offered: actions.Actions) -> None:
     @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=actions.KINDS))
     async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
         return await offered.at(params)
@@ -148,6 +149,7 @@ def _run_commands(server: LanguageServer, session: Session, benchmarker: Benchma
 
     handlers: dict[str, Callable[[object, types.ProgressToken | None], Any]] = {
         commands.OPTIMIZE: optimizer.optimize,
+        commands.APPLY_REWRITE: optimizer.accept,
         commands.BENCHMARK: benchmarker.benchmark,
         commands.EXPLAIN: explain,
         commands.SET_WORKLOAD: partial(workloads.set_workload, session),

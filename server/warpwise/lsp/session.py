@@ -94,7 +94,6 @@ class Session:
         path, older = path_of(uri), self.documents.snapshots.get(uri)
         if is_project_file(path):
             self._project_files.set_text(path, uri, text)
-            self._look_at_all_again(_PAUSE_FOR_OTHERS_S)
             return
         differs, lines = is_unsaved(uri, text), Text(text, self.editor.encoding)
         if older and not differs:
@@ -113,7 +112,6 @@ class Session:
         snapshot = self.documents.snapshots.get(uri)
         if is_project_file(path_of(uri)):
             self._project_files.set_text(path_of(uri), uri, None)
-            self._look_at_all_again()
         elif snapshot:
             self.documents.remove(uri)
             self.editor.publish(uri, [])
@@ -185,7 +183,7 @@ class Session:
             include_dirs=tuple(str(Path(root or Path(path).parent, folder)) for folder in self.settings.include_dirs),
             workspace=root,
             revision=self._revision,
-            buffers={each.request.path: each.text.text for each in others} | self._project_files.unsaved(),
+            buffers={each.request.path: each.text.text for each in others},
             waits_for_index=self._indexer.has_indexed(path),
         )
 
