@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from warpwise.ir.analysis import Analysis, analyse
 from warpwise.ir.effects import is_atomic, root
-from warpwise.ir.narrowing import arithmetic_type, fits_float, operands, with_float_formulas
+from warpwise.ir.narrowing import arithmetic_type, fits_float, operands, real_type, with_float_formulas
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import (
     Assign,
@@ -28,7 +28,7 @@ from warpwise.ir.nodes import (
 )
 from warpwise.ir.scope import Scope
 from warpwise.ir.tree import find, mapped, names, walk
-from warpwise.ir.types import FLOAT, Type
+from warpwise.ir.types import Type
 from warpwise.ir.visiting import expressions, own_functions, with_expressions
 
 # A function's name, and one of its variables or `return`.
@@ -196,7 +196,7 @@ def _is_out_of_range(value: Expr) -> bool:
 
 
 def _narrowed(nest: Nest, function: Function, kept: set[str], flows: _Flows) -> Function:
-    scope = Scope(nest)
+    scope, real = Scope(nest), real_type(nest, function)
 
     def without_casts(expr: Expr, _: Stmt, inner: Scope) -> Expr:
         def change(node: Node) -> Expr | None:
@@ -204,18 +204,18 @@ def _narrowed(nest: Nest, function: Function, kept: set[str], flows: _Flows) -> 
                 return Name(_LIMITS[node.text])
             if not (isinstance(node, Cast) and _is_double(node.type, inner)):
                 return None
-            return node.operand if inner.type_of(node.operand).scalar == "float" else replace(node, type=FLOAT)
+            return node.operand if inner.type_of(node.operand).scalar == "float" else replace(node, type=real)
 
         return expr if any(id(each) in flows.untouched for each in find(expr, Cast)) else mapped(expr, change)
 
     def declaration(node: Node) -> Declare | None:
         is_changed = isinstance(node, Declare) and _is_double(node.type, scope) and node.name not in kept
         return (
-            replace(node, type=replace(node.type, base="float")) if isinstance(node, Declare) and is_changed else None
+            replace(node, type=replace(node.type, base=real.base)) if isinstance(node, Declare) and is_changed else None
         )
 
     body = mapped(with_expressions(Analysis(nest, function), without_casts), declaration)
     if function is nest.kernel:
         return replace(function, body=body)
-    result = FLOAT if _is_double(function.result, scope) and _RESULT not in kept else function.result
+    result = real if _is_double(function.result, scope) and _RESULT not in kept else function.result
     return replace(function, result=result, parameters=mapped(function.parameters, declaration), body=body)

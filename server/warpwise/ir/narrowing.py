@@ -1,7 +1,6 @@
 """Takes the doubles out of arithmetic that starts from floats and ends in one."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from functools import reduce
 
 from warpwise.ir.analysis import Analysis
@@ -18,6 +17,7 @@ from warpwise.ir.nodes import (
     Choice,
     Declare,
     Expr,
+    Function,
     Jump,
     Literal,
     Name,
@@ -48,6 +48,21 @@ def with_float_formulas(nest: Nest, casting: Collection[str] = (), tidies: bool 
 
     result = with_each_function(nest, change)
     return result if gains or tidies else nest
+
+
+def real_type(nest: Nest, function: Function) -> Type:
+    """`float`, or the alias or type parameter that stands for it in the kernel's parameters.
+
+    Another build may make that one a double, so what is narrowed to it loses nothing there.
+    """
+    scope = Scope(nest)
+    for each in nest.kernel.parameters:
+        type = Type(each.type.base)
+        is_visible = function is nest.kernel or type.base in nest.context.aliases
+        meanings = set(scope.instances(type))
+        if type != FLOAT and is_visible and FLOAT in meanings and meanings <= {FLOAT, DOUBLE}:
+            return type
+    return FLOAT
 
 
 def number_of(expr: Expr) -> float | None:
@@ -103,8 +118,8 @@ def arithmetic_type(expr: Expr, scope: Scope) -> Type:
 class _Narrowing:
     def __init__(self, analysis: Analysis, casting: Collection[str], gains: list[Expr]) -> None:
         self._nest, self._function, self._gains = analysis.nest, analysis.function, gains
-        self._is_kernel = analysis.function is analysis.nest.kernel
-        self._casting = casting if self._is_kernel else ()
+        self._casting = casting if analysis.function is analysis.nest.kernel else ()
+        self._real = real_type(analysis.nest, analysis.function)
 
     def of_statement(self, expr: Expr, statement: Stmt, scope: Scope) -> Expr:
         target = UNKNOWN
@@ -115,10 +130,7 @@ class _Narrowing:
         return self._converted(expr, target, scope)
 
     def _is_float(self, type: Type, scope: Scope) -> bool:
-        """A type parameter is, if all launches are in sight and give it so."""
-        is_known = self._is_kernel and bool(self._nest.context.sites)
-        types = scope.instances(type) if is_known else (scope.resolved(type),)
-        return all(each.is_float and each.scalar != "double" for each in types)
+        return type.plain == self._real or scope.resolved(type).scalar in ("float", "half", "bfloat16")
 
     def _converted(self, expr: Expr, target: Type, scope: Scope) -> Expr:
         """For an expression whose value is converted to that type."""
@@ -132,7 +144,16 @@ class _Narrowing:
         return new
 
     def _has_doubles(self, expr: Expr, scope: Scope) -> bool:
-        return any(arithmetic_type(each, scope).scalar == "double" for each in find(expr, Expr))
+        """A literal that is cast at once does not count."""
+        if isinstance(expr, Cast) and not operands(expr.operand, self._nest) and self._is_float(expr.type, scope):
+            return False
+        parts = (each for each in children(expr) if isinstance(each, Expr))
+        is_open = (
+            self._real != FLOAT and isinstance(expr, Call) and is_math(expr, self._nest) and expr.name in MATH_FUNCTIONS
+        )
+        if is_open and any(map(scope.is_integer, operands(expr, self._nest))):
+            return True
+        return arithmetic_type(expr, scope).scalar == "double" or any(self._has_doubles(each, scope) for each in parts)
 
     def _inside(self, expr: Expr, scope: Scope) -> Expr:
         """It stays as it is, but for the formulas within it."""
@@ -143,7 +164,8 @@ class _Narrowing:
                     self._gains.append(value)
                 return replaced(expr, (value, new))
             case Cast(type, operand):
-                return replaced(expr, (operand, self._converted(operand, type, scope)))
+                is_done = isinstance(operand, Literal | Name)
+                return expr if is_done else replaced(expr, (operand, self._converted(operand, type, scope)))
             case Binary(operator, left, right) if operator in _ORDERS and self._has_floats(expr, scope):
                 if (a := self._in_float(left, scope)) and (b := self._in_float(right, scope)):
                     self._gains += [each for each in (left, right) if self._has_doubles(each, scope)]
@@ -185,8 +207,13 @@ class _Narrowing:
         pairs = [(old, each) for old, each in zip(parts, new, strict=True) if each]
         if isinstance(expr, Choice):
             pairs.append((expr.condition, self._inside(expr.condition, scope)))
-        if isinstance(expr, Call) and is_math(expr, self._nest):
-            pairs.append((expr.callee, Name(f"{expr.name}f") if expr.name in MATH_FUNCTIONS else expr.callee))
+        if isinstance(expr, Call) and is_math(expr, self._nest) and expr.name in MATH_FUNCTIONS:
+            if self._real == FLOAT:
+                pairs.append((expr.callee, Name(f"{expr.name}f")))
+            else:
+                pairs = [
+                    (old, self._nest.cast(self._real, new) if scope.is_integer(old) else new) for old, new in pairs
+                ]
         return replaced(expr, *pairs)
 
     def _operand(self, expr: Expr, scope: Scope) -> Expr | None:
@@ -196,9 +223,10 @@ class _Narrowing:
         if type.scalar != "double":
             return None
         if isinstance(expr, Literal):
-            return replace(expr, text=f"{expr.text}f") if fits_float(expr) and expr.text[-1] not in "lL" else None
+            new = Literal(f"{expr.text}f") if self._real == FLOAT else self._nest.cast(self._real, expr)
+            return new if fits_float(expr) and expr.text[-1] not in "lL" else None
         is_fixed = isinstance(expr, Name) and (expr.text in self._casting or self._is_constant(expr.text, scope))
-        return self._nest.cast(FLOAT, expr) if is_fixed else None
+        return self._nest.cast(self._real, expr) if is_fixed else None
 
     def _is_constant(self, name: str, scope: Scope) -> bool:
         value = None if name in scope.variables else self._nest.context.constants.get(name)

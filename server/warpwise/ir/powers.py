@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import reduce
 
 from warpwise.ir.analysis import Analysis
-from warpwise.ir.narrowing import arithmetic_type, number_of
+from warpwise.ir.narrowing import arithmetic_type, number_of, operands, real_type
 from warpwise.ir.nest import Nest
-from warpwise.ir.nodes import Binary, Body, Call, Cast, Expr, Literal, Name, Node, Stmt
+from warpwise.ir.nodes import Binary, Body, Call, Cast, Expr, Literal, Name, Node, Stmt, Unary
 from warpwise.ir.scope import Scope
 from warpwise.ir.tree import find, mapped, walk
-from warpwise.ir.types import DOUBLE, FLOAT, Type
+from warpwise.ir.types import DOUBLE, FLOAT, UNKNOWN, Type
 from warpwise.ir.visiting import with_each_function, with_expressions
 
 _NAMES = {2: "squared", 3: "cubed"}
@@ -19,15 +19,28 @@ _LONGEST = 40
 
 
 def with_products(nest: Nest, with_roots: bool = False) -> Nest:
-    """`pow(x, 2)` becomes `x * x`. `with_roots` takes exponents such as 0.5 and -1.5 too."""
+    """`pow(x, 2)` becomes `x * x`. `with_roots` takes exponents such as 0.5 and -1.5, and the bases 2 and 10, too."""
     powers = _Powers(nest, with_roots)
     result = with_each_function(nest, powers.body)
     return result if result is nest else replace(result, definitions=powers.nest.definitions)
 
 
+def real_of(expr: Expr, scope: Scope) -> Type | None:
+    """Its type if that is float or double, by the name that the kernel has for it."""
+    nest, type = scope.nest, arithmetic_type(expr, scope)
+    real = real_type(nest, nest.kernel)
+    if type == FLOAT and real.base in nest.context.aliases:
+        return real
+    if type == UNKNOWN and (parts := operands(expr, nest)):
+        types = {real_of(each, scope) for each in parts if not scope.is_integer(each)}
+        return real if real in types and types <= {real, FLOAT} else None
+    is_kernel = all(each.name in scope.variables for each in nest.kernel.parameters)
+    return type if type in (FLOAT, DOUBLE) or (type == real and is_kernel) else None
+
+
 def library_call(name: str, type: Type, *arguments: Expr) -> Call:
     """Of a math function, in its form for the type."""
-    return Call(Name(f"{name}f" if type.scalar == "float" else name), arguments)
+    return Call(Name(f"{name}f" if type == FLOAT else name), arguments)
 
 
 def is_call_of(expr: Expr, name: str, nest: Nest) -> bool:
@@ -35,25 +48,21 @@ def is_call_of(expr: Expr, name: str, nest: Nest) -> bool:
     return isinstance(expr, Call) and expr.name in (name, f"{name}f") and expr.name not in nest.context.taken
 
 
-def one(type: Type) -> Literal:
-    return Literal("1.0f" if type.scalar == "float" else "1.0")
+def one(type: Type) -> Expr:
+    return Literal("1.0f") if type == FLOAT else Literal("1.0") if type == DOUBLE else Cast(type, Literal("1"))
 
 
-def constant_of(expr: Expr, scope: Scope) -> float | None:
-    """Seen through casts, named constants and the locals that keep their first value."""
+def _constant_of(expr: Expr, scope: Scope) -> float | None:
+    """Only of literals: a named constant may be set otherwise in another build."""
     match expr:
-        case Cast(type, operand) if scope.resolved(type).is_float:
-            return constant_of(operand, scope)
-        case Name(text) if text in scope.variables:
-            variable = scope.variables[text]
-            is_real = variable.type.is_float and variable.definition is not None
-            return constant_of(variable.definition or expr, variable.scope) if is_real else scope.constant(expr)
-        case Name(text) if text in scope.nest.context.constants:
-            return constant_of(scope.nest.context.constants[text], Scope(scope.nest))
+        case Cast(type, operand) if not scope.resolved(type).is_integer:
+            return _constant_of(operand, scope)
+        case Unary("-", operand):
+            return (inner := _constant_of(operand, scope)) and -inner
         case Binary("/", left, right) if scope.type_of(expr).is_float:
-            a, b = constant_of(left, scope), constant_of(right, scope)
+            a, b = _constant_of(left, scope), _constant_of(right, scope)
             return a / b if a is not None and b else None
-    return scope.constant(expr) if scope.is_integer(expr) else number_of(expr)
+    return number_of(expr)
 
 
 class _Powers:
@@ -62,22 +71,35 @@ class _Powers:
 
     def body(self, analysis: Analysis) -> Body:
         def change(expr: Expr, _: Stmt, scope: Scope) -> Expr:
-            return mapped(expr, lambda node: self._power(node, scope, analysis))
+            turned = mapped(expr, lambda node: self._turned(node, scope)) if self._with_roots else expr
+            return mapped(turned, lambda node: self._power(node, scope, analysis))
 
         return with_expressions(analysis, change)
+
+    def _turned(self, node: Node, scope: Scope) -> Expr | None:
+        """`a / pow(b, 1.5)` is `a * pow(b, -1.5)`, which needs no division."""
+        match node:
+            case Binary("/", left, Call(callee, (base, given)) as call) if is_call_of(call, "pow", self.nest):
+                exponent = _constant_of(given, scope) or 0
+                if exponent % 1 == 0.5 and 0 < exponent < _HIGHEST and real_of(call, scope):
+                    power = Call(callee, (base, Unary("-", given)))
+                    return power if number_of(left) == 1 else Binary("*", left, power)
+        return None
 
     def _power(self, call: Node, scope: Scope, analysis: Analysis) -> Expr | None:
         if not (isinstance(call, Call) and is_call_of(call, "pow", self.nest) and len(call.arguments) == 2):
             return None
         base, given = call.arguments
-        # A named exponent may be set otherwise in another build.
-        exponent = None if any(find(given, Name)) else constant_of(given, scope)
-        type, own = arithmetic_type(call, scope), arithmetic_type(base, scope)
-        if not exponent or abs(exponent) > _HIGHEST or type not in (FLOAT, DOUBLE) or own.scalar is None:
+        exponent, type = _constant_of(given, scope), real_of(call, scope)
+        if type is None:
             return None
-        base = base if own.scalar == type.scalar else self.nest.cast(type, base)
-        whole, half = divmod(abs(exponent), 1)
+        if exponent is None and self._with_roots and (radix := _constant_of(base, scope)) in (2, 10):
+            return library_call(f"exp{radix:g}", type, self._as(type, given, scope))
+        if not exponent or abs(exponent) > _HIGHEST:
+            return None
         is_short = analysis.is_pure(base) and not any(find(base, Call))
+        base = self._as(type, base, scope)
+        whole, half = divmod(abs(exponent), 1)
         if half == 0:
             product = self._product(base, int(whole), type, is_short)
             return product if exponent > 0 else Binary("/", one(type), product)
@@ -90,10 +112,15 @@ class _Powers:
             return Binary("*", base, root)
         return self._product(root, int(2 * exponent), type, is_short=False)
 
+    def _as(self, type: Type, operand: Expr, scope: Scope) -> Expr:
+        return operand if real_of(operand, scope) == type else self.nest.cast(type, operand)
+
     def _product(self, base: Expr, power: int, type: Type, is_short: bool) -> Expr:
         if power == 1 or (is_short and power <= 5 and power * sum(1 for _ in walk(base)) <= _LONGEST):
             return reduce(lambda product, _: Binary("*", product, mapped(base, replace)), range(power - 1), base)
-        head = f"__device__ inline {type} $name({type} x)"
+        lead = "template <typename T>\n" * (type.base in self.nest.context.instances)
+        type = Type("T") if lead else type
+        head = f"{lead}__device__ inline {type} $name({type} x)"
         if power <= 3:
             text = f"{head} {{ return {' * '.join('x' * power)}; }}"
         else:

@@ -8,8 +8,7 @@ from typing import TypeAlias
 
 from warpwise.ir.analysis import Analysis, analyse
 from warpwise.ir.elements import Element, Elements, Use
-from warpwise.ir.jumps import exits
-from warpwise.ir.logic import all_of
+from warpwise.ir.entering import entry_test, first_test, is_sure
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import (
     TRUE,
@@ -31,8 +30,8 @@ from warpwise.ir.nodes import (
     While,
 )
 from warpwise.ir.printing import text_of
-from warpwise.ir.tree import commented, declared, find, holds, laid_out, names, replaced
-from warpwise.ir.visiting import always_evaluated, assignment_of, blocks
+from warpwise.ir.tree import commented, find, laid_out, replaced
+from warpwise.ir.visiting import assignment_of, blocks
 
 _Chooser: TypeAlias = Callable[[Analysis, Body], Iterator[Element]]
 
@@ -47,25 +46,6 @@ def cached(nest: Nest) -> tuple[Nest, list[str]]:
     return _everywhere(nest, _repeated, "value")
 
 
-def entry_test(analysis: Analysis, statement: Stmt, use: Use) -> Expr | None:
-    """What holds, just before a loop, exactly when the loop will reach that use. None if there is no such test."""
-    tests, scope, inner = [], analysis.before(statement), statement
-    while not _is_sure(inner, use):
-        if not isinstance(inner, Loop | While) or (isinstance(inner, While) and inner.setup):
-            return None
-        own = analysis.before(inner)
-        test = own.inlined(_first_test(inner), keeping=scope.variables)
-        is_known = analysis.is_pure(test) if inner is statement else analysis.is_stable(test, scope, statement)
-        at = next((at for at, each in enumerate(inner.body) if holds(each, use.node)), None)
-        if at is None or not is_known or names(test) & declared(statement) or any(exits(inner.body[:at])):
-            return None
-        margin = own.margin(test)
-        if margin is None or (margin.constant or 0) <= 0:
-            tests.append(test)
-        inner = inner.body[at]
-    return all_of(dict.fromkeys(tests))
-
-
 def _everywhere(nest: Nest, choose: _Chooser, word: str) -> tuple[Nest, list[str]]:
     done: list[str] = []
     while True:
@@ -78,10 +58,13 @@ def _everywhere(nest: Nest, choose: _Chooser, word: str) -> tuple[Nest, list[str
         nest = nest.with_body(_Promotion(analysis, block).applied(elements, word))
 
 
+def _looped(block: Body) -> set[int]:
+    loops = (each for each in find(block, Stmt) if isinstance(each, Loop | While))
+    return {id(each) for loop in loops for each in find(loop.body, Stmt)}
+
+
 def _accumulators(analysis: Analysis, block: Body) -> Iterator[Element]:
-    looped = {
-        id(each) for loop in find(block, Stmt) if isinstance(loop, Loop | While) for each in find(loop.body, Stmt)
-    }
+    looped = _looped(block)
     if not looped:
         return
     elements = Elements(analysis, block)
@@ -103,9 +86,11 @@ def _accumulators(analysis: Analysis, block: Body) -> Iterator[Element]:
 
 
 def _repeated(analysis: Analysis, block: Body) -> Iterator[Element]:
-    elements = Elements(analysis, block)
+    elements, looped = Elements(analysis, block), _looped(block)
     for group in elements.groups():
-        sure = next((each.at for each in group if _is_sure(block[each.at], each)), None)
+        if any(each.access.writes and id(each.access.statement) in looped for each in group):
+            continue
+        sure = next((each.at for each in group if is_sure(block[each.at], each.node)), None)
         element = _widest(elements, group, sure) if len(group) > 1 and sure is not None else None
         if element is None or element.first == element.last:
             continue
@@ -135,13 +120,9 @@ def _widest(elements: Elements, group: Sequence[Use], at: int) -> Element | None
     return element
 
 
-def _is_sure(statement: Stmt, use: Use) -> bool:
-    return any(each is use.node for each in always_evaluated(statement))
-
-
 def _is_anchored(block: Body, element: Element) -> bool:
     """It is touched whatever happens, so it exists, and no other thread writes it."""
-    return any(_is_sure(block[each.at], each) for each in element.uses)
+    return any(is_sure(block[each.at], each.node) for each in element.uses)
 
 
 def _is_sum(analysis: Analysis, element: Element) -> bool:
@@ -160,16 +141,8 @@ def _is_sum(analysis: Analysis, element: Element) -> bool:
 def _guard(analysis: Analysis, block: Body, element: Element) -> Expr | None:
     """Under which the element is touched. Skipping the whole loop must be the same as running it for nothing."""
     loop = block[element.first]
-    tests = (entry_test(analysis, loop, each) for each in element.uses)
-    return next((each for each in tests if isinstance(loop, Loop | While) and each in (TRUE, _first_test(loop))), None)
-
-
-def _first_test(loop: Loop | While) -> Expr:
-    if isinstance(loop, While):
-        return loop.condition
-    if loop.start == ZERO:
-        return Binary(">=" if loop.is_inclusive else ">", loop.stop, ZERO)
-    return Binary("<=" if loop.is_inclusive else "<", loop.start, loop.stop)
+    tests = (entry_test(analysis, loop, each.node) for each in element.uses)
+    return next((each for each in tests if isinstance(loop, Loop | While) and each in (TRUE, first_test(loop))), None)
 
 
 class _Promotion:
@@ -210,7 +183,7 @@ class _Promotion:
             self._close(element, local, store)
         elif _is_sum(analysis, element):
             zero = {"float": Literal("0.0f"), "double": Literal("0.0")}.get(element.type.base, ZERO)
-            tests = (entry_test(analysis, block[at], each) for each in element.uses)
+            tests = (entry_test(analysis, block[at], each.node) for each in element.uses)
             known = (each for each in tests if each and analysis.is_stable(each, analysis.before(block[at]), block[at]))
             self._before[at].append(replace(load, value=zero))
             self._after[at].append((next(known, Binary("!=", local, zero)), Do(Assign("+=", replace(place), local))))
