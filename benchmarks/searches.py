@@ -16,7 +16,7 @@ from statistics import geometric_mean
 import psutil
 
 from corpus.tools.score import given_spec
-from tests.corpus import CORPUS, FAMILIES
+from tests.corpus import CORPUS, FAMILIES, ROOT
 from warpwise.engine import jobs
 from warpwise.engine.offers import SearchOptions
 from warpwise.engine.requests import Request
@@ -62,6 +62,8 @@ def anonymous_request(family: str, text: str) -> Iterator[Request]:
 def searched(family: str, text: str, options: SearchOptions) -> dict:
     """Times count from before the worker starts. Memory is the resident size of this process and all below it."""
     gains_s = []
+    # The worker has to find `speedups_by_size`.
+    os.environ["PYTHONPATH"] = str(ROOT)
 
     def on_progress(progress):
         if progress.best_offer:

@@ -6,11 +6,13 @@ import {
   ErrorAction,
   type InitializeParams,
   LanguageClient,
+  MessageType,
   type Middleware,
   RevealOutputChannelOn,
+  ShowMessageNotification,
 } from "vscode-languageclient/node";
 
-import { log } from "./messages";
+import { log, tell } from "./messages";
 import { serverSettings } from "./settings";
 import type { Environment } from "./setup/environment";
 import { childEnvironment } from "./setup/process";
@@ -47,6 +49,9 @@ export class Client extends LanguageClient {
         middleware,
       },
     );
+    this.onNotification(ShowMessageNotification.type, ({ type, message }) => {
+      tell(message, type === MessageType.Error ? "Error" : type === MessageType.Warning ? "Warning" : "Information");
+    });
   }
 
   protected override fillInitializeParams(params: InitializeParams): void {

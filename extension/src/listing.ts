@@ -4,13 +4,14 @@ import * as vscode from "vscode";
 
 import { Follower } from "./following";
 import { type Form, listingLines } from "./listingText";
-import { whileWaiting } from "./messages";
+import { agrees, whileWaiting, withProgress } from "./messages";
 import type { ListingLine, Listings, Target } from "./protocol";
 import type { Server } from "./server";
 import { isSameUri } from "./source";
 
 const SCHEME = "warpwise-listing";
 const METHOD = "warpwise/ptx";
+const DISASSEMBLER_NOTICE = "The package nvidia-cuda-nvdisasm goes into warpwise's private environment.";
 
 interface Listing {
   lines: ListingLine[];
@@ -46,7 +47,13 @@ export class ListingViews implements vscode.Disposable {
 
   async open(form: Form, target: Target): Promise<void> {
     const source = vscode.window.activeTextEditor;
-    const answer = await whileWaiting("Compiling", this.server.request<Listings>(METHOD, target));
+    const compile = () => whileWaiting("Compiling", this.server.request<Listings>(METHOD, target));
+    let answer = await compile();
+    if (!answer[form]) {
+      if (!(await agrees("SASS needs NVIDIA's disassembler. Download it?", DISASSEMBLER_NOTICE, "Download"))) return;
+      await withProgress("Downloading nvdisasm", (job) => this.server.environment.addDisassembler(job));
+      answer = await compile();
+    }
     if (!answer[form]) throw new Error(answer.sassProblem ?? undefined);
     const { kernel, uri: file } = answer.target;
     const uri = vscode.Uri.from({ scheme: SCHEME, path: `/${kernel}.${form}`, query: file });

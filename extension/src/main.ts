@@ -33,6 +33,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const commands: Commands = {
     optimizeKernel: (given) => runOnServer(server, "warpwise.optimize", given),
     benchmarkKernel: (given) => runOnServer(server, "warpwise.benchmark", given),
+    setKernelWorkload: (given) => runOnServer(server, "warpwise.setWorkload", given),
     showReport: (given) => report.open(targetOf(given)),
     showPtx: (given) => listings.open("ptx", targetOf(given)),
     showSass: (given) => listings.open("sass", targetOf(given)),

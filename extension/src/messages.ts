@@ -16,8 +16,16 @@ const REMEDIES: Record<Remedy, { title: string; command: [string, ...string[]] }
   remoteSsh: { title: "Get Remote-SSH", command: ["extension.open", "ms-vscode-remote.remote-ssh"] },
 };
 
-export function tell(message: string): void {
-  void vscode.window.showInformationMessage(withoutLinks(message));
+/** A notification without a button is cut after one line. */
+const DISMISS = "OK";
+
+export function tell(message: string, kind: "Information" | "Warning" | "Error" = "Information"): void {
+  log.info(message);
+  void vscode.window[`show${kind}Message`](withoutLinks(message), DISMISS);
+}
+
+export async function agrees(question: string, detail: string, answer: string): Promise<boolean> {
+  return (await vscode.window.showInformationMessage(question, { modal: true, detail }, answer)) === answer;
 }
 
 export function messageOf(error: unknown): string {
@@ -26,10 +34,14 @@ export function messageOf(error: unknown): string {
 
 export function showError(error: unknown): void {
   if (error instanceof vscode.CancellationError) return;
-  log.error(messageOf(error));
-  const choices = error instanceof Failure ? error.remedies.map((remedy) => REMEDIES[remedy]) : [];
+  if (!(error instanceof Failure)) {
+    tell(messageOf(error), "Error");
+    return;
+  }
+  log.error(error.message);
+  const choices = error.remedies.map((remedy) => REMEDIES[remedy]);
   void vscode.window
-    .showErrorMessage(withoutLinks(messageOf(error)), ...choices)
+    .showErrorMessage(withoutLinks(error.message), ...choices)
     .then((choice) => choice && vscode.commands.executeCommand(...choice.command));
 }
 

@@ -3,13 +3,13 @@
 import * as vscode from "vscode";
 
 import { askCommandLine } from "./commandLine";
-import { tell, withProgress } from "./messages";
+import { agrees, tell, withProgress } from "./messages";
 import type { ModelStatus } from "./protocol";
 import type { Server } from "./server";
 import { changeSetting } from "./settings";
 
 const RUNTIME_NOTICE =
-  "llama.cpp, which runs it, is fetched and built first. That needs a C++ compiler and some minutes.";
+  "First llama.cpp, which runs it, is fetched and built. That needs a C++ compiler and some minutes.";
 
 export async function chooseModel(server: Server): Promise<void> {
   await server.connected();
@@ -40,7 +40,7 @@ export async function chooseModel(server: Server): Promise<void> {
 async function useDefault(server: Server, model: ModelStatus): Promise<void> {
   if (!model.installed) {
     const origin = `It comes from ${model.repository} on Hugging Face, under the ${model.licence} licence.`;
-    const detail = `${origin} It runs on this machine. ${model.has_runtime ? "" : RUNTIME_NOTICE}`;
+    const detail = `${origin} Your code stays on this machine. ${model.has_runtime ? "" : RUNTIME_NOTICE}`;
     if (!(await agrees(`Download ${model.file} (${model.size_gb} GB)?`, detail, "Download"))) return;
     if (!model.has_runtime) await addRuntime(server);
     await withProgress(`Downloading the model (${model.size_gb} GB)`, (job) =>
@@ -66,10 +66,6 @@ async function hasRuntime(server: Server, model: ModelStatus): Promise<boolean> 
 
 function addRuntime(server: Server): Promise<void> {
   return withProgress("Setting up the model", (job) => server.environment.addModelRuntime(job));
-}
-
-async function agrees(question: string, detail: string, answer: string): Promise<boolean> {
-  return (await vscode.window.showInformationMessage(question, { modal: true, detail }, answer)) === answer;
 }
 
 async function use(server: Server, file: string | undefined): Promise<void> {

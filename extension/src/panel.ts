@@ -4,13 +4,15 @@ import * as vscode from "vscode";
 
 import { type Html, page } from "./pages/html";
 
+type Place = Parameters<typeof vscode.window.createWebviewPanel>[2];
+
 export class Panel {
   readonly tab: vscode.WebviewPanel;
   private readonly stylesheet: string;
 
-  constructor(root: vscode.Uri, title: string, column: vscode.ViewColumn, commands: string[]) {
+  constructor(root: vscode.Uri, title: string, place: Place, commands: string[]) {
     const media = vscode.Uri.joinPath(root, "extension", "media");
-    this.tab = vscode.window.createWebviewPanel("warpwise", title, column, {
+    this.tab = vscode.window.createWebviewPanel("warpwise", title, place, {
       enableScripts: false,
       enableCommandUris: commands,
       localResourceRoots: [media],

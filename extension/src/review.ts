@@ -78,7 +78,8 @@ export class Reviews implements vscode.Disposable {
   private async openSummary(rewrite: Rewrite): Promise<Panel> {
     await vscode.commands.executeCommand("workbench.action.newGroupBelow");
     const commands = ["warpwise.acceptRewrite", "warpwise.discardRewrite"];
-    const summary = new Panel(this.root, `Rewrite of ${rewrite.target.kernel}`, vscode.ViewColumn.Active, commands);
+    const place = { viewColumn: vscode.ViewColumn.Active, preserveFocus: true };
+    const summary = new Panel(this.root, `Rewrite of ${rewrite.target.kernel}`, place, commands);
     summary.show(rewritePage(rewrite));
     await vscode.commands.executeCommand("workbench.action.decreaseViewHeight");
     await vscode.commands.executeCommand("workbench.action.focusAboveGroup");

@@ -27,7 +27,7 @@ export function serverSettings(): Record<string, unknown> {
 
 /** In the workspace's settings if they have the key, since a change to the user's would not show. */
 export async function changeSetting(key: string, value: unknown): Promise<void> {
-  const isInWorkspace = settings().inspect(key)?.workspaceValue !== undefined && key !== "model";
+  const isInWorkspace = settings().inspect(key)?.workspaceValue !== undefined;
   await settings().update(key, value, !isInWorkspace);
 }
 

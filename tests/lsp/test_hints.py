@@ -125,10 +125,8 @@ def test_a_race_is_an_error_on_its_line(client, tmp_path):
     assert "thread 127 of block 0 writes it on line 4" in diagnostic["message"]
 
 
-def test_a_fault_that_rests_on_guessed_data_is_no_error(client, tmp_path):
-    text = SCALE.replace("float* x, int n", "float* x, const int* to, int n")
-    text = text.replace("x[i] *= 2.0f", "x[to[i] / 2] = i")
-    client.open(tmp_path / "a.cu", text.replace("(x, n)", "(x, to, n)"))
+def test_a_fault_that_rests_on_guessed_sizes_is_no_error(client, tmp_path):
+    client.open(tmp_path / "a.cu", SCALE.replace("x[i] *= 2.0f", "x[i] += x[n - 1 - i]"))
     diagnostic = client.diagnostic(lambda each: each.get("code") == "race")
     assert diagnostic["severity"] == INFORMATION
     assert diagnostic["message"].startswith("With guessed")

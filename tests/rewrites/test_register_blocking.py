@@ -47,7 +47,8 @@ def generated_contraction(seed):
         f"{{ auto d = {left} - {right}; if (d < 0) continue; sum += d + p; }}",
         f"c[row * n + col] += {left} * {right};",
     ])  # fmt: skip
-    body = f"float sum = {start}, norm = 1.0f;\nfor (int p = {pick('01')}; p < k; ++p) {step}\nc[row * n + col] += sum / norm;"
+    loop = f"for (int p = {pick('01')}; p < k; ++p) {step}"
+    body = f"float sum = {start}, norm = 1.0f;\n{loop}\nc[row * n + col] += sum / norm;"
     return over_matrix(body, index=pick(["int", "size_t", "unsigned"]), x=pick(["row", "col"]))
 
 
@@ -71,7 +72,9 @@ def test_a_triangle_leaves_the_rest_alone():
     "body",
     [
         """float sum = 0;
-        for (int d = -k; d <= k; ++d) { int y = row + d; if (y < 0 || y >= m) continue; sum += a[y * n + col] * b[d + k]; }
+        for (int d = -k; d <= k; ++d) {
+            int y = row + d; if (y < 0 || y >= m) continue; sum += a[y * n + col] * b[d + k];
+        }
         c[row * n + col] = sum;""",
         """float sum = 0;
         for (int d = 0; d < 3; ++d) { unsigned y = row + d - 1; if (y < m) sum += a[y * n + col] * b[d]; }
@@ -125,7 +128,7 @@ def test_a_naive_product_ends_tiled_blocked_and_vectorised():
         over_matrix("float t[2] = {expf(a[col]), 1}; float* p = t; p[1] = row; c[row * n + col] = t[0] * t[1];"),
         over_matrix("b += row; c[row * n + col] = expf(a[col]) * b[0];"),
         TILED_BY_HAND.replace("c[row * n + col] = sum", "c[row * n + col] = __shfl_xor_sync(~0u, sum, 1)"),
-        TILED_BY_HAND.replace("t < k; t", "t < k + tx; t"),
+        TILED_BY_HAND.replace("t < k; t", "t < k + ty; t"),
         TILED_BY_HAND.replace("float sum = 0.0f;", "uint3 own = threadIdx; float sum = own.y;"),
     ],
 )

@@ -6,8 +6,8 @@ from warpwise.rewrites.registry import TECHNIQUES
 
 BATCHED = """__global__ void kernel(const float* a, const float* b, float* c, int m, int n, int k) {
     int col = blockIdx.x * 16 + threadIdx.x, row = blockIdx.y * 16 + threadIdx.y;
-    a += blockIdx.z * n * k;
     if (row < n && col < n) {
+        a += blockIdx.z * n * k;
         const float* own = a + row * k;
         float product = 1.0f;
         for (int p = 0; p < k; ++p) product *= own[p] + b[p * n + col];

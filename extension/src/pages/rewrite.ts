@@ -9,7 +9,7 @@ export function rewritePage(rewrite: Rewrite): Html {
   const { conditions, files } = rewrite;
   const names = files.map(({ uri }) => fileName(uri)).join(", ");
   const assumptions = conditions.length
-    ? html`<div class="warning">${list(conditions.map(sentence))}</div>`
+    ? html`<div class="warning">${list(conditions)}</div>`
     : html`<p>None beyond the original's.</p>`;
   return html`<header class="pinned">
 <h1>${sentence(rewrite.headlineText)}</h1>

@@ -64,6 +64,12 @@ export class Environment {
     await this.alone(job, () => this.step(command, job, () => runtimeNotInstalled(process.platform)));
   }
 
+  async addDisassembler(job: Job): Promise<void> {
+    const uv = this.uv();
+    const command = [...installation(uv, this.python), "nvidia-cuda-nvdisasm>=13,<14"];
+    await this.alone(job, () => this.step(command, job, (cause) => packagesNotInstalled(uv !== undefined, cause)));
+  }
+
   private isMade(pythonSetting: string): boolean {
     return existsSync(this.python) && holds(this.madeFrom, pythonSetting);
   }

@@ -182,7 +182,8 @@ class Analysis:
     def _call_accesses(self, call: Call, statement: Stmt, scope: Scope) -> Iterator[Access]:
         for position, argument in enumerate(call.arguments):
             passing = self.effects.passing(call, position)
-            mode = (True, passing != "reads", passing == "atomic")
+            is_constant = self.stored.isdisjoint(self._buffers(root(argument)))
+            mode = (True, passing != "reads" and not is_constant, passing == "atomic")
             is_pointer = scope.type_of(argument).pointers > 0
             if is_pointer and (passing == "atomic" or call.name == "__ldg"):
                 element = argument.operand if isinstance(argument, Unary) else Index(argument, number(0).expr)

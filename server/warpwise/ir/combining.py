@@ -170,7 +170,7 @@ def _arg_helper(nest: Nest, reduction: Reduction, group: Group) -> tuple[Nest, N
     arrays = [(kind, part, nest.style.variable(f"warp {part}")) for kind, part, _ in typed]
     return nest.with_definition(
         f"block arg{reduction.operator}",
-        f"// Every thread gets {what} over {_threads_in_words(group)}, and its index.\n{head}"
+        f"// Every thread gets {what} and its index over {_threads_in_words(group)}.\n{head}"
         + "".join(f"    __shared__ {kind} {array}[{WARP}];\n" for kind, _, array in arrays)
         + call
         + f"    if (blockDim.x <= {WARP}) return;\n" * group.is_row

@@ -48,7 +48,8 @@ def opened(space: Space) -> Space | None:
 def by_coalescing(space: Space, only_stores: bool = False) -> list[str]:
     """The axes, with the one first that suits `threadIdx.x` best."""
     accesses = [each for each in space.analysis.accesses(space.body) if each.writes or not only_stores]
-    order = sorted(space.axes[::-1], key=lambda each: 3 if each.thread is None else each.thread)
+    last_first = space.axes[::-1]
+    order = sorted(last_first, key=lambda each: 3 if each.thread is None else each.thread)
     return sorted((each.name for each in order), key=lambda name: traffic(accesses, name))
 
 

@@ -1,10 +1,9 @@
 """Whether a part of a statement runs, as far as that can be told before the statement."""
 
 from warpwise.ir.analysis import Analysis
-from warpwise.ir.index_bounds import is_below
 from warpwise.ir.jumps import exits
 from warpwise.ir.logic import all_of
-from warpwise.ir.nodes import ONE, ZERO, Binary, Body, Expr, If, Jump, Loop, Name, Stmt, While
+from warpwise.ir.nodes import ZERO, Binary, Expr, Loop, Stmt, While
 from warpwise.ir.tree import declared, holds, names
 from warpwise.ir.visiting import always_evaluated
 
@@ -20,10 +19,8 @@ def entry_test(analysis: Analysis, statement: Stmt, node: Expr) -> Expr | None:
     while not is_sure(inner, node):
         if not isinstance(inner, Loop | While) or (isinstance(inner, While) and inner.setup):
             return None
-        own, body, test = analysis.before(inner), inner.body, first_test(inner)
-        if isinstance(inner, Loop) and (others := turns_but_one(analysis, inner)):
-            body, test = others, Binary(">", inner.end, ONE)
-        test = own.inlined(test, keeping=scope.variables)
+        own, body = analysis.before(inner), inner.body
+        test = own.inlined(first_test(inner), keeping=scope.variables)
         is_known = analysis.is_pure(test) if inner is statement else analysis.is_stable(test, scope, statement)
         at = next((at for at, each in enumerate(body) if holds(each, node)), None)
         if at is None or not is_known or names(test) & declared(statement) or any(exits(body[:at])):
@@ -33,22 +30,6 @@ def entry_test(analysis: Analysis, statement: Stmt, node: Expr) -> Expr | None:
             tests.append(test)
         inner = body[at]
     return all_of(dict.fromkeys(tests))
-
-
-def turns_but_one(analysis: Analysis, loop: Loop) -> Body | None:
-    """The body of a loop that skips just one of its turns, as a sum over all other particles does."""
-    match loop.body:
-        case (If(Binary("==", left, right), (Jump("continue"),), ()), *_):
-            body = loop.body[1:]
-        case (If(Binary("!=", left, right), body, ()),):
-            pass
-        case _:
-            return None
-    scope, counter = analysis.before(loop), Name(loop.counter)
-    skipped = right if left == counter else left
-    if counter not in (left, right) or (loop.start, loop.step) != (ZERO, ONE) or loop.counter in names(skipped):
-        return None
-    return body if analysis.is_stable(skipped, scope) and is_below(skipped, scope.value(loop.end), scope) else None
 
 
 def first_test(loop: Loop | While) -> Expr:

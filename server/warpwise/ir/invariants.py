@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from warpwise.ir.analysis import Analysis, analyse
 from warpwise.ir.building import code
-from warpwise.ir.entering import turns_but_one
 from warpwise.ir.hoisting import Wish, gathered, moved_before, reads_memory, scoped, words_for
 from warpwise.ir.library import MATH_FUNCTIONS
 from warpwise.ir.logic import all_of
@@ -42,7 +41,7 @@ _DIVISION, _FUNCTION, _WORTH_SHARING = 10, 12, 60
 
 
 def with_invariants_hoisted(nest: Nest) -> Nest:
-    """Divisions, math functions, and loads that a store or a skipped turn keeps in the loop."""
+    """Divisions, math functions, and loads that a store to another buffer keeps in the loop."""
     return gathered(nest, _invariants)
 
 
@@ -87,8 +86,7 @@ def _invariants(analysis: Analysis, loop: Stmt) -> Iterator[Wish]:
     if not isinstance(loop, Loop | While):
         return
     given = {each.name for each in analysis.function.parameters if not each.type.is_restricted}
-    skips = isinstance(loop, Loop) and turns_but_one(analysis, loop) is not None
-    keeps_loads = skips or bool(analysis.effects.stored(loop) & given)
+    keeps_loads = bool(analysis.effects.stored(loop) & given)
     skipped = _places(loop)
     for statement in loop.body:
         for node, scope in scoped(analysis, statement):

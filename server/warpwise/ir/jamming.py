@@ -37,7 +37,7 @@ from warpwise.ir.nodes import (
 )
 from warpwise.ir.scope import Scope
 from warpwise.ir.tree import Tree, declared, find, mapped, names, replaced, substituted, walk
-from warpwise.ir.types import INT
+from warpwise.ir.types import INT, UNKNOWN, Type
 
 _GUARDED = "$guarded"
 """It must not run for a point that is past the edge."""
@@ -90,11 +90,21 @@ def jammed(outer: Analysis, body: Body, lanes: Sequence[Lane], tests: Sequence[E
     analysis = Analysis(outer.nest, replace(outer.function, body=(*fixed, *body)))
     if not _is_plain(analysis, body):
         return None
-    jam = _Jam(analysis, lanes, tests)
+    jam = _Jam(analysis, lanes, tests, _deduced_types(outer))
     jam.settle(body)
     if lanes and (split := _with_loads_first(analysis, body, jam)) is not body:
         return jammed(outer, split, lanes, tests)
     return jam.block(body, {}) if jam.is_possible(body) else None
+
+
+def _deduced_types(analysis: Analysis) -> dict[str, Type]:
+    """Of the locals that are declared `auto`, which an array cannot be."""
+    found: dict[str, Type] = {}
+    for each in find(analysis.function.body, Declare):
+        if each.type.base == "auto":
+            type = analysis.before(each).type_of(each.value) if each.value else UNKNOWN
+            found[each.name] = type if found.get(each.name, type) == type else UNKNOWN
+    return found
 
 
 def _with_loads_first(analysis: Analysis, body: Body, jam: "_Jam") -> Body:
@@ -137,8 +147,8 @@ def _is_local(lvalue: Expr, arrays: set[str]) -> bool:
 class _Jam:
     """A statement's needs are the counters of the lanes that it differs along, and the marks above."""
 
-    def __init__(self, analysis: Analysis, lanes: Sequence[Lane], tests: Sequence[Expr]) -> None:
-        self._analysis, self._lanes = analysis, lanes
+    def __init__(self, analysis: Analysis, lanes: Sequence[Lane], tests: Sequence[Expr], deduced: Mapping[str, Type]) -> None:
+        self._analysis, self._lanes, self._deduced = analysis, lanes, deduced
         self._tests = [*(each.test for each in lanes if each.test), *tests]
         self._needs = {name: {each.counter} for each in lanes for name in (each.counter, each.index.name)}
         declares = [each for each in find(analysis.function.body, Declare) if not each.type.is_shared]
@@ -287,12 +297,10 @@ class _Jam:
         return {each.name for each in self._analysis.function.parameters}
 
     def _is_float(self, declare: Declare) -> bool:
-        return all(each.is_float for each in self._analysis.start.instances(declare.type))
+        return all(each.is_float for each in self._analysis.start.instances(self._typed(declare).type))
 
     def _typed(self, declare: Declare) -> Declare:
-        if declare.type.base != "auto" or declare.value is None:
-            return declare
-        return replace(declare, type=self._analysis.before(declare).type_of(declare.value))
+        return replace(declare, type=self._deduced[declare.name]) if declare.type.base == "auto" else declare
 
 
 def _assigning(statement: Stmt, elements: dict[str, Expr]) -> Body:

@@ -37,7 +37,8 @@ def padded(analysis: Analysis) -> tuple[Nest, list[str]] | None:
         if not (pitch and spare is not None):
             continue
         lanes = [(each, _lanes(each)) for each in uses]
-        pad = min(_PADS, key=lambda pad: _replays(lanes, pitch + pad, array.element_bytes))
+        whole_words = [pad for pad in _PADS if pad * array.element_bytes % _BANK_BYTES == 0]
+        pad = min(whole_words, key=lambda pad: _replays(lanes, pitch + pad, array.element_bytes))
         extra = (_bytes(scope, array.declare) or 0) * pad // pitch
         if pad and extra <= spare:
             spare -= extra

@@ -102,6 +102,8 @@ def _cost(node: Node, scope: Scope) -> int:
             return _CALL if is_slow and scope.varies(node, *scope.variables) else 1
         case Binary(operator) if scope.type_of(node).is_float:
             return _DIVISION if operator == "/" else 1
+        case Binary("<" | ">" | "<=" | ">=") if scope.loops:
+            return 1
     return 0
 
 

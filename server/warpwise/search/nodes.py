@@ -130,4 +130,6 @@ class Arm(Generic[State]):
         if not self.gains:
             return self.luck * self.prior * (_SECOND_USE_SHARE if self.is_second_use else 1.0)
         best = max(self.gains.values())
-        return (best + fmean(self.gains.values())) / 2 + self.luck * (_PARAMETER_LUCK + _PARAMETER_SHARE * abs(best))
+        is_inert = all(abs(gain) < log(DEAD_BAND) for gain in self.gains.values())
+        luck = _REPEAT_LUCK if is_inert else _PARAMETER_LUCK + _PARAMETER_SHARE * abs(best)
+        return (best + fmean(self.gains.values())) / 2 + self.luck * luck

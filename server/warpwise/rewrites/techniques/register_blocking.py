@@ -68,7 +68,10 @@ void launch(const float* rate, const float* x, float* y, int rows, int cols) {
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import chain
 from math import isqrt
+from operator import mul
 
 from warpwise.ir.analysis import analyse
 from warpwise.ir.contractions import SIDE, Contraction, by_coalescing, find_contraction, opened, tiled
@@ -85,6 +88,8 @@ from warpwise.ir.tiling import flattened
 from warpwise.ir.unbinding import unbind
 from warpwise.rewrites.technique import Proposal, Technique
 
+_LADDERS = ((4, 2, 1), (8, 4, 2, 1), (4,), (2,))
+"""Outputs along each side for a thread, from the largest problems down."""
 _BLOCKS_TO_FILL = 96
 _THREADS_TO_FILL = 65536
 _WORTHWHILE = 0.12
@@ -102,15 +107,16 @@ def _proposals(nest: Nest) -> Iterator[Proposal]:
     found = find_contraction(space)
     widths = sampled(found.space.scope, found.space.axis(found.axes[0]).extent) if found else []
     # A tile would be mostly empty on a batch of small matrices.
-    if found and max(widths, default=4 * SIDE) > 2 * SIDE:
-        yield from _contractions(found)
-    else:
-        yield from _strips(space)
+    tiles = _contractions(found) if found and max(widths, default=4 * SIDE) > 2 * SIDE else iter(())
+    first = next(tiles, None)
+    yield from chain([first], tiles) if first else _strips(space)
 
 
 def _contractions(found: Contraction) -> Iterator[Proposal]:
-    for counts in ((4, 2, 1), (8, 4, 2, 1), (4,), (2,)):
+    for counts in _LADDERS:
         least = [(_BLOCKS_TO_FILL * (SIDE * each) ** 2 * max(each // 4, 1), 12 * each * (each > 2)) for each in counts]
+        if counts != _LADDERS[0] and not _suits(found.space, counts, least[0][0]):
+            continue
         space, count = _sized(found.space, found.axes, counts, least)
         if result := tiled(found, space.nest, count, max(counts[-1], 2)):
             summary = f"Tiled the loop over {found.loop.counter}, with up to {counts[0]}×{counts[0]} outputs a thread."
@@ -128,11 +134,19 @@ def _strips(space: Space) -> Iterator[Proposal]:
         return
     plans = [(axes[0], (4, 1)), (axes[0], (8, 2, 1)), *((name, (4, 1)) for name in axes[1:2]), (axes[0], (4,))]
     for axis, counts in plans:
+        if not _suits(space, counts, _THREADS_TO_FILL * counts[0]):
+            continue
         sized, count = _sized(space, [axis], counts, [(_THREADS_TO_FILL * each, each * 3 // 4 + 1) for each in counts])
         strips = in_strips(sized, [axis], count, order[0])
         if result := strips and _bound(strips[0], [strips[1].get(name, name) for name in order], strips[1][axis]):
             summary = f"Gave each thread up to {counts[0]} values of {axis}, so that they share loads and arithmetic."
             yield Proposal(result, summary, _WHY, needs_separate_buffers=True)
+
+
+def _suits(space: Space, counts: Sequence[int], least: int) -> bool:
+    """Whether the workload has a size for the largest count, and for a lone count, no size that is too small."""
+    points = sampled(space.scope, reduce(mul, (each.extent for each in space.axes)))
+    return not points or (max(points) if counts[1:] else min(points)) >= least
 
 
 def _sized(

@@ -1,0 +1,137 @@
+/** One user's first session, in a real editor that has only the packaged extension. */
+
+import assert from "node:assert/strict";
+import { chmodSync, existsSync, readFileSync, statSync } from "node:fs";
+import path from "node:path";
+import { test } from "node:test";
+
+import { Host, ROOT, VSIX } from "./host";
+import { eventually, launchBrowser, Workbench } from "./workbench";
+
+const MARKUP = "<img src=x onerror=alert(1)>";
+const EXAMPLE = readFileSync(path.join(ROOT, "examples", "matmul.cu"), "utf8").replace(/sum \+=.*/, `$& // ${MARKUP}`);
+
+type Step = (editor: Workbench, host: Host) => Promise<void>;
+
+const STEPS: Record<string, Step> = {
+  async "sets itself up with progress, and shows the hint"(editor) {
+    await editor.notification("Setting up warpwise").waitFor();
+    await editor.hint.waitFor();
+    await editor.status.filter({ hasText: /H200 · no model/ }).waitFor();
+  },
+
+  async "takes no program or model from the workspace's settings"(editor, host) {
+    assert.ok(!existsSync(path.join(host.workspace, "program.ran")));
+    assert.match(host.log(), /Starting the server .*"maxCandidates":10,.*"model":"",.*"trusted":true/);
+    assert.equal(await editor.page.locator(".notification-toast .codicon-error").count(), 0);
+  },
+
+  async "colours the workload comment"(editor) {
+    await eventually(async () => {
+      const tokens = editor.line("warpwise:").locator("span > span");
+      const colours = await tokens.evaluateAll((all) => all.map((each) => getComputedStyle(each).color));
+      assert.ok(new Set(colours).size >= 4);
+    });
+  },
+
+  async "explains the forecast in a hover"(editor) {
+    await editor.line("__global__").click({ position: { x: 140, y: 8 } });
+    await editor.run("Show or Focus Hover");
+    await editor.page.locator(".monaco-hover", { hasText: /on H200 · limited by/ }).waitFor();
+    await editor.page.keyboard.press("Escape");
+  },
+
+  async "optimizes, and applies the diff on Accept as one undo step"(editor) {
+    const original = await editor.text();
+    await editor.lens("Optimize").click();
+    await editor.notification("Optimizing matmul").getByRole("button", { name: "Cancel" }).waitFor();
+    await editor.page.locator(".monaco-diff-editor.side-by-side .line-insert").first().waitFor();
+    await editor.panel.getByRole("heading", { name: /× faster on H200/ }).waitFor();
+    const sections = await editor.panel.locator("h2").allTextContents();
+    assert.deepEqual(sections.sort(), ["Assumptions", "Evidence", "Steps"]);
+    assert.equal(await editor.page.locator(".tab.dirty").count(), 0);
+
+    await editor.panel.getByRole("link", { name: "Accept" }).click();
+    await editor.page.locator(".tab.dirty").waitFor();
+    await editor.tab("optimized").waitFor({ state: "detached" });
+    await eventually(async () => assert.notEqual(await editor.text(), original));
+    await editor.page.keyboard.press("Control+Z");
+    await editor.page.locator(".tab.dirty").waitFor({ state: "detached" });
+    await editor.page.keyboard.press("Control+Home");
+    await eventually(async () => assert.equal(await editor.text(), original));
+  },
+
+  async "opens the report, whose lines are text and lead to the source"(editor) {
+    await editor.lens("limited by").click();
+    await editor.panel.getByRole("img", { name: /^Roofline/ }).waitFor();
+    await editor.panel.getByText("Outcome: applied").waitFor();
+    const costliest = editor.panel.locator(".lines a", { hasText: MARKUP }).first();
+    const line = /Line (\d+)/.exec(await costliest.innerText())?.[1] ?? "";
+    assert.equal(await editor.panel.locator("img, script").count(), 0);
+    await costliest.press("Enter");
+    await editor.page.locator(".statusbar-item", { hasText: `Ln ${line},` }).waitFor();
+  },
+
+  async "applies a new device at once, in the report too"(editor, host) {
+    const before = host.serverIds();
+    await editor.status.click();
+    await editor.pick("Choose the Target Device");
+    await editor.pick("A100");
+    await editor.lens("on A100").waitFor();
+    await editor.panel.locator(".headline", { hasText: "on A100" }).waitFor();
+    assert.deepEqual(host.serverIds(), before);
+  },
+
+  async "shows PTX that is linked to the source"(editor) {
+    await editor.line("sum +=").click();
+    await editor.run("warpwise: Show PTX");
+    const listing = editor.page.locator(".editor-instance > .monaco-editor", { hasText: "ld.global" });
+    await listing.locator(".view-overlays [class*=TextEditorDecorationType]").first().waitFor();
+  },
+
+  async "brings the server back after it is killed"(editor, host) {
+    const [killed, ...others] = host.serverIds();
+    assert.ok(killed && !others.length);
+    process.kill(killed, "SIGKILL");
+    await editor.line("warpwise:").click();
+    await editor.page.keyboard.press("End");
+    await editor.page.keyboard.press("Backspace");
+    await editor.lens(/inner=102$/).waitFor();
+    await editor.hint.waitFor();
+    assert.equal(host.serverIds().filter((id) => id !== killed).length, 1);
+  },
+};
+
+function writeProject(host: Host): void {
+  const program = path.join(host.workspace, "program");
+  host.write("project/program", '#!/bin/sh\ntouch "$0.ran"\n');
+  chmodSync(program, 0o755);
+  const settings = { "warpwise.maxCandidates": 10, "warpwise.budget": 200, "warpwise.python": program, "warpwise.model": program };
+  host.write("project/.vscode/settings.json", JSON.stringify({ ...settings, "warpwise.trusted": false }));
+  host.write("project/matmul.cu", EXAMPLE);
+}
+
+test("the package is under 5 MB", () => assert.ok(statSync(VSIX).size < 5e6));
+
+test("a first session", async (context) => {
+  const host = new Host();
+  context.after(() => host.remove());
+  const browser = await launchBrowser();
+  context.after(() => browser.close());
+  writeProject(host);
+  await host.install();
+  const editor = await Workbench.in(browser);
+  await editor.open(await host.start(), path.join(host.workspace, "matmul.cu"));
+
+  for (const [name, step] of Object.entries(STEPS)) {
+    const start = Date.now();
+    try {
+      await step(editor, host);
+      context.diagnostic(`${name} (${Date.now() - start} ms)`);
+    } catch (cause) {
+      const picture = path.join(ROOT, "dist", "failure.png");
+      await editor.page.screenshot({ path: picture });
+      throw new Error(`It failed at: ${name}. The window is in ${picture}. The log:\n${host.log()}`, { cause });
+    }
+  }
+});
