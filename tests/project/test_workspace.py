@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from warpwise.domain.errors import CompileError
+from warpwise.domain.errors import CompileError, InputError
 from warpwise.engine.loading import flags_of, index_workspace, outline, points_of, source_of, workloads_at
 from warpwise.engine.requests import Request
 from warpwise.gpu.catalogue import device_named
@@ -110,6 +110,23 @@ def test_the_callers_of_a_host_function_are_found(tmp_path):
 def test_a_stated_shape_wins_over_launches_elsewhere(tmp_path):
     files = {"k.cu": "// warpwise: n=512 grid=4 block=128\n" + KERNEL, "main.cu": PROTOTYPE + launch(64)}
     assert launches(request_in(tmp_path, files)) == [("k.cu", 128)]
+
+
+def test_a_comment_may_name_what_only_one_of_the_launching_files_has(tmp_path):
+    def host(name):
+        return f"void run_{name}(float* x, int {name}) {{ fill<<<{name}, 64>>>(x, 64 * {name}); }}"
+
+    files = {"k.cu": KERNEL + host("rows"), "main.cu": PROTOTYPE + host("tiles")}
+    request = request_in(tmp_path, files)
+
+    def grids(comment):
+        workloads = workloads_at(replace(request, text=f"// warpwise: {comment}\n{request.text}"), 0)
+        return [point.launch.grid[0] for point in points_of(workloads)]
+
+    assert grids("rows=3 tiles=5") == [3, 5]
+    assert len(grids("rows=3")) == 2
+    with pytest.raises(InputError, match=r"k\.cu:1: .*depend on cols; its names are rows, tiles"):
+        grids("cols=3")
 
 
 def test_of_two_headers_that_differ_neither_is_guessed(tmp_path):

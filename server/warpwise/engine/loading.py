@@ -21,7 +21,14 @@ from warpwise.source.text import stamp_of
 from warpwise.verify.sizes import launch_problem
 from warpwise.workload.comment import read_comment
 from warpwise.workload.spec import Spec, load_spec, project_spec
-from warpwise.workload.workload import Workload, WorkloadOptions, check_settings, workloads_of
+from warpwise.workload.workload import (
+    Workload,
+    WorkloadOptions,
+    check_names,
+    check_settings,
+    unchecked_workloads,
+    workloads_of,
+)
 
 MAX_WORKLOADS = 16
 """Once a kernel has this many, no further file is read for its launches."""
@@ -172,18 +179,21 @@ def workloads_for(request: Request, source: SourceFile, kernel: Kernel) -> tuple
     spec = load_spec(request.spec_path) if request.spec_path else project_spec(request.path, kernel.qualified_name)
     options, project = WorkloadOptions(spec, request.settings), _project(request)
     is_launched_here = bool(source.launches_of(kernel))
-    workloads = list(workloads_of(source, kernel, request.device, options)) if is_launched_here else []
+    workloads = unchecked_workloads(source, kernel, request.device, options) if is_launched_here else []
     errors = []
     if project and (is_launched_here or not _has_stated_shape(source, kernel, spec)):
         for other, seen in project.launchers_of(source, kernel, waits=not is_launched_here):
             if len(workloads) >= MAX_WORKLOADS:
                 break
             try:
-                workloads += workloads_of(other, seen, request.device, options)
+                workloads += unchecked_workloads(other, seen, request.device, options)
             except WarpwiseError as error:
                 errors.append(error)
+    if workloads:
+        check_names(workloads)
+        return tuple(workloads)
     try:
-        return tuple(workloads) or workloads_of(source, kernel, request.device, options)
+        return workloads_of(source, kernel, request.device, options)
     except WarpwiseError as error:
         raise next(iter(errors), error) from None
 

@@ -34,12 +34,14 @@ class Workload:
     def __init__(self, request: Request, site: LaunchSite | None, route: Route, guess: TemplateGuess) -> None:
         self.source, self.kernel, self.site = request.source, request.kernel, site
         self.tolerance = request.spec.tolerance
-        self._request, self._spec = request, request.spec
+        self.request, self._spec = request, request.spec
         self.replaces: tuple[Workload, ...] = ()
         """The launches that no assumed values lead to, where this one with a guessed shape stands in for them."""
         self.guessed_grid = route.guessed_grid
         self._compiled: dict[str, CompiledKernel] = {}
         program = route.program or program_of(request.source)
+        self.caller = program.source
+        """The file in which the host's way to the launch starts."""
         self._types = Journey(program_of(request.source), request.device, Bindings())
         with located(self.kernel, self.source, self.site):
             function, variables = request.function, request.variables
@@ -81,7 +83,7 @@ class Workload:
             return (
                 {name: value for name, value in self.values.items() if self.naming.names[name] in self.naming.sizes},
             )
-        settings = self._request.settings
+        settings = self.request.settings
         tables = [{name: settings.get(name, value) for name, value in size.items()} for size in self._spec.sizes]
         return tuple(table for index, table in enumerate(tables) if not settings or table not in tables[:index])
 
@@ -93,7 +95,7 @@ class Workload:
 
     def statements(self) -> dict[str, str]:
         """What a comment has to say, by name, for this launch to stay as it is with nothing assumed."""
-        comment = self._request.comment
+        comment = self.request.comment
         said = {name: str(value) for name, value in comment.values.items()} | comment.types
         for name, origin in self.origins.items():
             if origin == "assumed" or (origin == "constant" and name in self.sizes[0]):
@@ -167,7 +169,7 @@ class Workload:
                 return None
             name, grid, block, shared_bytes = self._shape(arrival)
             # Where our guesses are at fault, that must not hide the kernel's other launches.
-            if naming.is_out_of_reach and limit_broken(grid, block, shared_bytes, self._request.device):
+            if naming.is_out_of_reach and limit_broken(grid, block, shared_bytes, self.request.device):
                 return None
             compiled = self.compile(name)
             if self.site and self.has_assumed_block and prod(block) > (program_for(compiled).max_threads or inf):
@@ -178,7 +180,7 @@ class Workload:
             launch = Launch(name, grid, block, shared_bytes, passed, variables)
             names = (each.name for each in arrival.arguments)
             element_bytes = {name: each.pointee_bytes for name, each in zip(names, compiled.parameters, strict=True)}
-            return self._request.index_uses.filled(launch, element_bytes, self._constant)
+            return self.request.index_uses.filled(launch, element_bytes, self._constant)
 
     def _constant(self, term: Term) -> int | None:
         value = self._types.evaluate(term)
@@ -200,12 +202,12 @@ class Workload:
         if most and launch.threads_per_block > most:
             return f"a block of {launch.threads_per_block} threads is over the kernel's launch bound of {most}"
         shared_bytes = launch.shared_bytes + self.compiled(launch).static_shared_bytes
-        return limit_broken(launch.grid, launch.block, shared_bytes, self._request.device)
+        return limit_broken(launch.grid, launch.block, shared_bytes, self.request.device)
 
     def compile(self, name: str) -> CompiledKernel:
         if name not in self._compiled:
             code = self.source.device_code(self.kernel, name)
-            self._compiled[name] = compile_kernel(code, name, self._request.device.architecture)
+            self._compiled[name] = compile_kernel(code, name, self.request.device.architecture)
         return self._compiled[name]
 
     def _shape(self, arrival: Arrival) -> tuple[str, Dim3, Dim3, int]:

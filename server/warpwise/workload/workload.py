@@ -1,6 +1,6 @@
 """Finding a kernel's workloads: one for each of its launches, or a guessed one."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -20,7 +20,15 @@ from warpwise.workload.spec import Spec
 from warpwise.workload.terms import Term
 from warpwise.workload.values import Pointer
 
-__all__ = ["Origin", "Workload", "WorkloadOptions", "check_settings", "workloads_of"]
+__all__ = [
+    "Origin",
+    "Workload",
+    "WorkloadOptions",
+    "check_names",
+    "check_settings",
+    "unchecked_workloads",
+    "workloads_of",
+]
 
 MAX_CONTEXTS = 4
 _TEMPLATE_GUESSES = tuple(
@@ -37,6 +45,13 @@ class WorkloadOptions:
 
 
 def workloads_of(source: SourceFile, kernel: Kernel, device: Device, options: WorkloadOptions) -> tuple[Workload, ...]:
+    workloads = unchecked_workloads(source, kernel, device, options)
+    check_names(workloads)
+    return tuple(workloads)
+
+
+def unchecked_workloads(source: SourceFile, kernel: Kernel, device: Device, options: WorkloadOptions) -> list[Workload]:
+    """Those of one file. A name that the user gave and they lack may belong to another file's launch."""
     home = next(each for each in (source, *source.headers) if each.path == kernel.path)
     spec, comment = options.spec or Spec(), read_comment(home, kernel)
     request = Request(source, home, kernel, device, spec, options.settings, comment, KernelFacts(source, kernel))
@@ -49,9 +64,8 @@ def workloads_of(source: SourceFile, kernel: Kernel, device: Device, options: Wo
     if all(each.naming.is_diverted(each.arrival) for each in workloads):
         workloads[0].naming.lets_comment_choose = False
     if all(_needs_stand_in(each, comment) for each in workloads):
-        workloads = _stand_in(request, workloads)
-    _check_names(request, [each for workload in workloads for each in (workload, *workload.replaces)])
-    return tuple(workloads)
+        return _stand_in(request, workloads)
+    return workloads
 
 
 def _first_that_compiles(request: Request, site: LaunchSite | None, route: Route) -> Workload:
@@ -98,7 +112,10 @@ def _stand_in(request: Request, unreached: list[Workload]) -> list[Workload]:
     return [workload]
 
 
-def _check_names(request: Request, workloads: list[Workload]) -> None:
+def check_names(launches: Sequence[Workload]) -> None:
+    """Raises InputError for a name in the comment or the spec that none of a kernel's launches knows."""
+    request = launches[0].request
+    workloads = [each for workload in launches for each in (workload, *workload.replaces)]
     namings, arrivals = [each.naming for each in workloads], [each.arrival for each in workloads]
     type_names = {name for arrival in arrivals for name in arrival.open_types}
     request.check_comment({name for each in workloads for name in each.names}, type_names)
