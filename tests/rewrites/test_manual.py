@@ -1,7 +1,11 @@
+import inspect
+import re
+
 import pytest
 
 from tests.corpus import ROOT
 from tests.rewrites.subjects import assert_equivalent, subject_of
+from warpwise.forecast import findings
 from warpwise.rewrites.manual import description, page
 from warpwise.rewrites.registry import TECHNIQUES, techniques_doc
 
@@ -19,5 +23,5 @@ def test_the_page_is_current():
 
 
 def test_every_name_that_diagnostics_link_to_is_a_heading():
-    names = [*TECHNIQUES, "pad_shared", "privatize_atomics", "remove_divergence", "launch_bounds", "expose_parallelism"]
-    assert [line[3:] for line in page().splitlines() if line.startswith("## ")] == names
+    linked = set(re.findall(r'Finding\("(\w+)"', inspect.getsource(findings)))
+    assert linked and linked <= {line[3:] for line in page().splitlines() if line.startswith("## ")}

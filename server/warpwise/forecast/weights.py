@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from warpwise.domain.errors import InputError
+from warpwise.domain.files import write_whole
 from warpwise.domain.home import warpwise_home
 from warpwise.emulator.values import Array
 from warpwise.forecast.model import INPUTS, RATIO_INPUTS, DeviceFit, Model, Networks, Rates
@@ -79,14 +80,7 @@ def _device_entries(devices: Mapping[str, DeviceFit]) -> dict[str, Any]:
 
 
 def _save(document: Mapping[str, Any], path: Path) -> None:
-    # A running server must never read half a file.
-    partial = path.with_name(path.name + ".partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(json.dumps(document) + "\n")
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write the forecaster's weights: {error.strerror}", str(path)) from None
+    write_whole(path, f"{json.dumps(document)}\n".encode(), "the forecaster's weights")
 
 
 def _rounded(values: Array) -> Any:

@@ -11,7 +11,7 @@ from typing import Literal as OneOf
 
 from warpwise.ir.analysis import Access, Analysis
 from warpwise.ir.building import code
-from warpwise.ir.combining import Group, combined, identity, is_identity, mask_of
+from warpwise.ir.combining import INLINE, Group, combined, identity, is_identity, mask_of
 from warpwise.ir.jumps import exits
 from warpwise.ir.library import acts_outside
 from warpwise.ir.nest import Nest
@@ -183,7 +183,7 @@ class _Sharer:
         self.nest, mask = mask_of(self.nest, self._group)
         wait = f"__syncwarp({mask if self._group.diverges else ''});"
         if self._group.spans_warps:
-            text = f"__device__ __forceinline__ void $name() {{\n    if (blockDim.x > {WARP}) __syncthreads();\n    else {wait}\n}}"
+            text = f"{INLINE} void $name() {{\n    if (blockDim.x > {WARP}) __syncthreads();\n    else {wait}\n}}"
             self.nest, helper = self.nest.with_definition("sync row", text)
             wait = f"{helper.text}();"
         return code(f"{wait}  // One lane goes on to touch what another has.")

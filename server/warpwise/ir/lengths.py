@@ -1,4 +1,4 @@
-"""About how many turns a point's loops take, in terms that the host knows. For choosing a launch, never for legality."""
+"""About how many turns a point's loops take, in the host's terms. For choosing a launch, never for legality."""
 
 from collections.abc import Sequence
 

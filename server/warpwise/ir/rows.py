@@ -107,13 +107,17 @@ def in_rows(plan: Plan, width: Width) -> Nest | None:
         return None
     nest, threads = space.nest.with_constant("block threads", BLOCK_THREADS)
     nest, most = nest.with_constant("max lanes", width.most, "for one row")
-    nest, picker = nest.with_definition("lanes per row", _picker(plan, width, most.text))
+    nest, busy = nest.with_constant("busy threads", BUSY_THREADS, "enough to fill a large GPU")
+    nest, picker = nest.with_definition("lanes per row", _picker(plan, width, most.text, busy.text))
     lanes = Name(plan.space.fresh("lanes", "row lanes"))
     picked = Call(picker, (plan.rows, plan.length) if plan.length else (plan.rows,))
     launch = replace(nest.launch, locals=(*nest.launch.locals, Declare(INT.qualified("const"), lanes.text, picked)))
     if width.most > WARP:
         # The bound keeps the kernel's registers few enough for the widest block.
-        nest, rows = replace(nest, bounds=(most,)), expr(f"$lanes > {WARP} ? 1 : $all / $lanes", lanes=lanes, all=threads)
+        nest, rows = (
+            replace(nest, bounds=(most,)),
+            expr(f"$lanes > {WARP} ? 1 : $all / $lanes", lanes=lanes, all=threads),
+        )
     else:
         nest, rows = replace(nest, bounds=(threads,) if nest.bounds else ()), threads // lanes
     space = _along_y(replace(space, nest=replace(nest, launch=launch)), rows)
@@ -135,9 +139,8 @@ def _along_y(space: Space, rows: Expr) -> Space | None:
     return flat.with_axes(Axis(axis.name, axis.type, axis.extent, 0, 1, rows))
 
 
-def _picker(plan: Plan, width: Width, most: str) -> str:
+def _picker(plan: Plan, width: Width, most: str, busy: str) -> str:
     is_scan = any(each.terms is not None for each in plan.loops)
-    turns = ITEMS_PER_LANE if is_scan else 1
     lines = [f"int lanes = {width.least};"]
     if plan.length and plan.coalesces:
         in_warp = most if width.most <= WARP else WARP
@@ -146,20 +149,20 @@ def _picker(plan: Plan, width: Width, most: str) -> str:
         if width.most > WARP:
             lines.append(f"while (lanes < {most} && length >= {2 * width.turns_in_block} * lanes) lanes *= 2;")
     lines.append("// Few rows need more lanes to fill the GPU.")
-    has_work = f" && length > {f'{turns} * ' * (turns > 1)}lanes" * bool(plan.length)
-    lines.append(f"while (lanes < {most}{has_work} && rows * lanes < {BUSY_THREADS}) lanes *= 2;")
-    parameters = "long long rows" + ", long long length" * bool(plan.length)
+    per_round = f"{ITEMS_PER_LANE} * lanes" if is_scan else "lanes"
+    has_work = f" && length > {per_round}" if plan.length else ""
+    lines.append(f"while (lanes < {most}{has_work} && rows * lanes < {busy}) lanes *= 2;")
+    parameters = "long long rows, long long length" if plan.length else "long long rows"
     body = "".join(f"    {line}\n" for line in (*lines, "return lanes;"))
     return f"inline int $name({parameters}) {{\n{body}}}"
 
 
 def _chosen(analysis: Analysis, body: Body, along_x: str, must_coalesce: bool) -> Iterator[SharedLoop]:
     for statement in body:
-        if isinstance(statement, Loop) and _suits(analysis, statement, along_x, must_coalesce):
-            if shared := shareable(analysis, statement):
-                yield shared
-                continue
-        if isinstance(statement, If):
+        is_suited = isinstance(statement, Loop) and _suits(analysis, statement, along_x, must_coalesce)
+        if isinstance(statement, Loop) and is_suited and (shared := shareable(analysis, statement)):
+            yield shared
+        elif isinstance(statement, If):
             yield from _chosen(analysis, (*statement.then, *statement.otherwise), along_x, must_coalesce)
         elif isinstance(statement, Loop | While | Block):
             yield from _chosen(analysis, statement.body, along_x, must_coalesce)
@@ -179,8 +182,10 @@ def _suits(analysis: Analysis, loop: Loop, along_x: str, must_coalesce: bool) ->
 
 def _is_short(analysis: Analysis, loop: Loop) -> bool:
     scope = analysis.before(loop)
-    turns = sampled(scope, (loop.end - loop.start) // loop.step) or [scope.constant(loop.end - loop.start)]
-    return all(each is not None and each < _SHORTEST_LOOP for each in turns)
+    if turns := sampled(scope, (loop.end - loop.start) // loop.step):
+        return max(turns) < _SHORTEST_LOOP
+    span = scope.constant(loop.end - loop.start)
+    return span is not None and span < _SHORTEST_LOOP
 
 
 def _coalesces(analysis: Analysis, loop: Loop, along_x: str) -> bool:

@@ -5,8 +5,18 @@ from dataclasses import replace
 
 from warpwise.ir.analysis import Analysis
 from warpwise.ir.building import code
-from warpwise.ir.combining import FULL_MASK, INLINE, WORDS, Group, accumulated, helper_types, identity, mask_of
-from warpwise.ir.combining import step_text, width_in_warp
+from warpwise.ir.combining import (
+    FULL_MASK,
+    INLINE,
+    WORDS,
+    Group,
+    accumulated,
+    helper_types,
+    identity,
+    mask_of,
+    step_text,
+    width_in_warp,
+)
 from warpwise.ir.dependence import carried_variables
 from warpwise.ir.jumps import exits
 from warpwise.ir.library import acts_outside
@@ -14,7 +24,7 @@ from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import BLOCK_SIZE, ONE, WARP, Binary, Body, Call, Declare, Expr, Index, Loop, Name, Stmt
 from warpwise.ir.printing import text_of
 from warpwise.ir.reductions import Reduction
-from warpwise.ir.tree import declared, find, holds, is_named_in_raw_text, mapped, names, replaced, substituted
+from warpwise.ir.tree import declared, holds, is_named_in_raw_text, mapped, names, replaced, substituted
 from warpwise.ir.types import Type
 
 ITEMS_PER_LANE = 4
@@ -105,7 +115,9 @@ def scanned(
 
 def _without_comments(node: Stmt | Expr) -> Stmt | None:
     """They stay with the whole body."""
-    return replace(node, layout=replace(node.layout, comments=(), beside="", below=())) if isinstance(node, Stmt) else None
+    return (
+        replace(node, layout=replace(node.layout, comments=(), beside="", below=())) if isinstance(node, Stmt) else None
+    )
 
 
 def _blank(nest: Nest, reduction: Reduction, type: Type, total: Expr) -> Expr:

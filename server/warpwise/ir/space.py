@@ -56,9 +56,18 @@ class Axis:
     """The grid's extent, for a strided axis. None for enough to cover it."""
 
     @property
+    def place(self) -> tuple[int | None, int | None]:
+        return self.grid, self.thread
+
+    @property
     def is_known_to_kernel(self) -> bool:
         """If not, no guard can be written for it, so it must keep its `threads`."""
         return not any(name.startswith("$") for name in names(self.extent))
+
+    @property
+    def may_overshoot(self) -> bool:
+        """Its last block may have threads to spare, and no loop's test stops them."""
+        return self.grid is not None and self.thread is not None and not self.is_strided
 
     @property
     def block_extent(self) -> Expr:
@@ -122,11 +131,7 @@ class Space:
             is_same = origin is not None and origin.axis.extent == axis.extent
             if origin and is_same and origin.test and not axis.is_strided:
                 found.append(origin.test)
-            elif (
-                None not in (axis.grid, axis.thread)
-                and not axis.is_strided
-                and not (is_same and self._keeps_threads(axis))
-            ):
+            elif axis.may_overshoot and not (is_same and self._keeps_threads(axis)):
                 found.append(less(Name(axis.name), axis.extent))
         order = self.scope.conjuncts(self._guarded_by) if self.guard else []
         return sorted(found, key=lambda test: order.index(test) if test in order else len(order))
@@ -227,21 +232,16 @@ class Space:
 
     def _keeps_threads(self, axis: Axis) -> bool:
         origin = self.origins.get(axis.name)
-        if origin is None or (origin.axis.thread is None, origin.axis.grid is None) != (
-            axis.thread is None,
-            axis.grid is None,
-        ):
+        if origin is None:
             return False
-        return origin.axis.threads == axis.threads and origin.threads == self.scope.constant(axis.threads)
+        old = origin.axis
+        is_spread_alike = (old.thread is None) == (axis.thread is None) and (old.grid is None) == (axis.grid is None)
+        return is_spread_alike and old.threads == axis.threads and origin.threads == self.scope.constant(axis.threads)
 
     def _own_statement(self, axis: Axis) -> Stmt | None:
         """The user's declaration or loop, if it still gives the right index."""
         origin = self.origins.get(axis.name)
-        if origin is None or (origin.axis.grid, origin.axis.thread, origin.axis.type) != (
-            axis.grid,
-            axis.thread,
-            axis.type,
-        ):
+        if origin is None or origin.axis.type != axis.type or origin.axis.place != axis.place:
             return None
         statement = origin.statement
         parts = [statement.start, statement.step] if isinstance(statement, Loop) else [statement] if statement else []
@@ -271,7 +271,7 @@ class Space:
         if origin and origin.axis.extent == axis.extent and not origin.axis.is_strided:
             threads = self.scope.value(axis.threads if axis.thread is not None else ONE)
             is_exact = threads_covered(self.scope.value(origin.blocks), threads) == self.scope.value(axis.extent)
-            stays = (origin.axis.grid, origin.axis.thread) == (axis.grid, axis.thread)
+            stays = origin.axis.place == axis.place
             if (is_exact and stays) or (self._keeps_threads(axis) and (stays or origin.test is None)):
                 return origin.blocks
         if axis.thread is None:

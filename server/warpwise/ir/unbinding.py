@@ -106,67 +106,52 @@ def _strides(scope: Scope, loop: Loop, index: Polynomial, stride: Polynomial) ->
 def _with_axes(nest: Nest, analysis: Analysis, indices: list[_Index]) -> Space | None:
     """Each index becomes a name, and each axis reaches as far as the launch does."""
     origins: dict[str, Origin] = {}
-    named: dict[Polynomial, str] = {}
     for index in indices:
-        own = index.loop or _declaration_of(nest, analysis, index.value)
-        wish = (
-            "index"
-            if index.grid is not None and index.thread is not None
-            else "block"
-            if index.thread is None
-            else "thread"
-        )
-        name = (
-            own.counter
-            if isinstance(own, Loop)
-            else own.name
-            if own
-            else nest.fresh(wish, f"{wish} index", avoiding=origins)
-        )
-        blocks, threads = _blocks(index.grid, nest.launch.grid), _blocks(index.thread, nest.launch.block)
-        type = own.type if own else UNSIGNED
-        type = analysis.start.resolved(type).plain if type.base != "auto" else UNSIGNED
-        is_strided = index.loop is not None
-        axis = Axis(
-            name,
-            own.type.plain if own and own.type.base != "auto" else type,
-            blocks * threads,
-            index.grid,
-            index.thread,
-            threads,
-            is_strided,
-            blocks if is_strided and index.grid is not None else None,
-        )
-        spelled = _self_contained(own, analysis) if own else None
-        origins[name] = Origin(axis, spelled, None, analysis.start.constant(threads), blocks)
-        if not is_strided:
-            named[index.value] = name
+        origin = _origin(nest, analysis, index, taken=tuple(origins))
+        type = analysis.start.resolved(origin.axis.type)
         if not type.is_integer or (type.size_bytes or 0) < (INT.size_bytes or 0):
             return None
+        origins[origin.axis.name] = origin
+    if len(origins) < len(indices):
+        return None
+    axes = tuple(each.axis for each in origins.values())
+    named = {index.value: axis.name for index, axis in zip(indices, axes, strict=True) if not axis.is_strided}
     body = _with_names(nest, analysis, named, [each.loop for each in indices if each.loop], set(origins))
-    extents = {
-        BLOCK_SIZE[each.thread].text: each.extent
-        for each in (o.axis for o in origins.values())
-        if each.grid is None and each.thread is not None and not each.is_strided
-    }
-    extents |= {
-        GRID_SIZE[each.grid].text: each.extent
-        for each in (o.axis for o in origins.values())
-        if each.thread is None and each.grid is not None and not each.is_strided
-    }
-    body = substituted(
-        body, {name: extent for name, extent in extents.items() if not any("$" in each for each in names(extent))}
-    )
-    idle = {each.name for each in unused(nest.body)}
-    space = Space(nest, tuple(each.axis for each in origins.values()), body, (), origins)
-    body = without_unused(nest, space.analysis.function, idle).body
-    order = [
-        each.name if isinstance(each, Declare) else each.counter
-        for each in find(nest.body, Stmt)
-        if isinstance(each, Declare | Loop)
-    ]
-    axes = sorted(space.axes, key=lambda each: order.index(each.name) if each.name in order else len(order))
-    return None if names(body) & BUILTINS else replace(space, axes=tuple(axes), body=body)
+    space = Space(nest, axes, substituted(body, _launch_extents(axes)), (), origins)
+    body = without_unused(nest, space.analysis.function, {each.name for each in unused(nest.body)}).body
+    return None if names(body) & BUILTINS else replace(space, axes=_in_written_order(nest, axes), body=body)
+
+
+def _origin(nest: Nest, analysis: Analysis, index: _Index, taken: tuple[str, ...]) -> Origin:
+    own = index.loop or _declaration_of(nest, analysis, index.value)
+    wish = "block" if index.thread is None else "thread" if index.grid is None else "index"
+    name = _name_of(own) if own else nest.fresh(wish, f"{wish} index", avoiding=taken)
+    type = own.type.plain if own and own.type.base != "auto" else UNSIGNED
+    blocks, threads = _blocks(index.grid, nest.launch.grid), _blocks(index.thread, nest.launch.block)
+    axis = Axis(name, type, blocks * threads, index.grid, index.thread, threads)
+    if index.loop:
+        axis = replace(axis, is_strided=True, blocks=None if index.grid is None else blocks)
+    return Origin(axis, _self_contained(own, analysis) if own else None, None, analysis.start.constant(threads), blocks)
+
+
+def _name_of(statement: Declare | Loop) -> str:
+    return statement.counter if isinstance(statement, Loop) else statement.name
+
+
+def _launch_extents(axes: tuple[Axis, ...]) -> dict[str, Expr]:
+    """The parts of `blockDim` and `gridDim` that are an axis's whole extent."""
+    extents = {}
+    for axis in (each for each in axes if each.is_known_to_kernel and not each.is_strided):
+        if axis.grid is None and axis.thread is not None:
+            extents[BLOCK_SIZE[axis.thread].text] = axis.extent
+        elif axis.thread is None and axis.grid is not None:
+            extents[GRID_SIZE[axis.grid].text] = axis.extent
+    return extents
+
+
+def _in_written_order(nest: Nest, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    order = [_name_of(each) for each in find(nest.body, Stmt) if isinstance(each, Declare | Loop)]
+    return tuple(sorted(axes, key=lambda each: order.index(each.name) if each.name in order else len(order)))
 
 
 def _declaration_of(nest: Nest, analysis: Analysis, index: Polynomial) -> Declare | None:
@@ -340,11 +325,8 @@ def _finished(space: Space) -> Space | None:
     head: list[Declare] = []
     for each in space.body:
         if isinstance(each, Declare) and (each.name in needed or id(each) in top) and not scope.varies(each, *axes):
-            is_ready = names(each) & scope.variables.keys() <= {
-                *(p.name for p in space.nest.kernel.parameters),
-                *(h.name for h in head),
-            }
-            if is_ready and scope.variables[each.name].definition:
+            known = {other.name for other in (*space.nest.kernel.parameters, *head)}
+            if names(each) & scope.variables.keys() <= known and scope.variables[each.name].definition:
                 head.append(each)
     kept = tuple(each for each in space.body if not any(each is other for other in head))
     return replace(space, head=tuple(head), body=kept)
