@@ -1,6 +1,7 @@
 """A kernel, the functions that it calls and its launch, with what the file around them says."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, count
@@ -10,6 +11,7 @@ from warpwise.ir.nodes import ONE, ZERO, Body, Call, Cast, Declare, Expr, Functi
 from warpwise.ir.style import Style
 from warpwise.ir.tree import declared, find, names
 from warpwise.ir.types import Type
+from warpwise.source.tokens import text_at, tokenize
 
 Extents: TypeAlias = tuple[Expr, Expr, Expr]
 
@@ -91,6 +93,14 @@ class Context:
     is_template: bool = False
     prefix: str = ""
     """Words to begin new names at file scope with, where files out of sight may see them."""
+    stem: str = ""
+    """Words to begin a new name at file scope with if the plain one is taken."""
+    macros: frozenset[str] = frozenset()
+    """Those in force at the kernel."""
+    unseen: frozenset[str] = frozenset()
+    """The `constants` that only a launch can see."""
+    written: Mapping[str, str] = field(default_factory=dict)
+    """The text of each device function and type before the kernel that it can use too."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,11 +148,13 @@ class Nest:
 
     def with_constant(self, words: str, value: Expr | int, comment: str = "") -> tuple["Nest", Name]:
         """A new `constexpr int`, named in the file's style. One that the file already has is used again."""
-        wish, value = self.style.constant(f"{self.context.prefix} {words}"), as_expr(value)
+        wishes, value = self._wishes(self.style.constant, words), as_expr(value)
         own = {each.name: each.value for each in self.constants}
-        if own.get(wish, self.context.constants.get(wish)) == value and wish not in self.context.tunable - {*own}:
-            return self, Name(wish)
-        name = _first_free(wish, {*self.context.words, *self.context.taken, *self._used})
+        out_of_reach = self.context.unseen | (self.context.tunable - {*own})
+        for wish in wishes:
+            if own.get(wish, self.context.constants.get(wish)) == value and wish not in out_of_reach:
+                return self, Name(wish)
+        name = self._file_name(wishes)
         return self.with_constant_value(name, value, comment), Name(name)
 
     def with_constant_value(self, name: str, value: Expr | int, comment: str = "") -> "Nest":
@@ -151,13 +163,13 @@ class Nest:
         return replace(self, constants=(*(each for each in self.constants if each.name != name), declare))
 
     def with_definition(self, words: str, text: str) -> tuple["Nest", Name]:
-        """A new function or type. `$name` in the text stands for its name."""
-        wish = self.style.variable(f"{self.context.prefix} {words}")
-        for name, known in self.definitions:
-            if known == text.replace("$name", name):
-                return self, Name(name)
-        name = _first_free(wish, {*self.context.words, *self.context.taken, *self._used})
-        return replace(self, definitions=(*self.definitions, (name, text.replace("$name", name)))), Name(name)
+        """A function or type, new unless the file has the same. `$name` in the text stands for its name."""
+        text = _clear_of(self.context.macros, text)
+        known = {**self.context.written, **dict(self.definitions)}
+        same = (name for name, each in known.items() if _spelled(each) == _spelled(text.replace("$name", name)))
+        name = next(same, None) or self._file_name(self._wishes(self.style.variable, words))
+        definitions = {**dict(self.definitions), name: text.replace("$name", name)}
+        return replace(self, definitions=tuple(definitions.items())), Name(name)
 
     def fresh(self, *wishes: str, avoiding: Collection[str] = ()) -> str:
         """A name for a new local. A wish may be several words; the last is numbered if all are taken."""
@@ -187,10 +199,33 @@ class Nest:
                 return Call(Name(name), (count, group))
         return count if group.whole == 1 else (count + group - 1) // group
 
+    def _wishes(self, spell: Callable[[str], str], words: str) -> list[str]:
+        return [spell(f"{first} {words}") for first in (self.context.prefix, self.context.stem)]
+
+    def _file_name(self, wishes: Sequence[str]) -> str:
+        taken = {*self.context.words, *self.context.taken, *self._used}
+        return next((each for each in wishes if each not in taken), None) or _first_free(wishes[-1], taken)
+
     @cached_property
     def _used(self) -> set[str]:
         own = (self.kernel, *self.constants, *self.launch.locals)
         return {*names(own), *declared(own), *dict(self.definitions), *self.template}
+
+
+def _spelled(text: str) -> list[str]:
+    return [token.text for token in tokenize(text)]
+
+
+def _clear_of(macros: Collection[str], text: str) -> str:
+    """With other names for the parameters and locals that macros would replace, as `#define N 1024` does."""
+    tokens = tokenize(text)
+    for at, token in enumerate(tokens):
+        is_pointer = text_at(tokens, at - 1) == "*" and not tokens[at - 1].spaced
+        type = text_at(tokens, at - 2 if is_pointer else at - 1)
+        is_declared = type.isidentifier() and type not in ("const", "return") and text_at(tokens, at + 1) in ",)=>;["
+        if token.text in macros and is_declared:
+            text = re.sub(rf"\b{token.text}\b", _first_free(token.text, {*macros, *_spelled(text)}), text)
+    return text
 
 
 def _first_free(wish: str, taken: Collection[str]) -> str:

@@ -90,8 +90,8 @@ def surrounded(code: Outline, statement: Node, before: Sequence[str], after: Seq
     parent = statement.parent or statement
     function = enclosing(statement, "function_definition") or statement
     # A jump may not pass a declaration that is still in scope where it lands.
-    is_jumped = bool(before) and any(descendants(function, "goto_statement"))
-    needs_braces = parent.type != "compound_statement" or is_jumped
+    is_jumped = bool(before) and any(descendants(function, "goto_statement", "labeled_statement"))
+    needs_braces = parent.type != "compound_statement" or is_jumped or _has_head_in_other_builds(code, start)
     head = code.tokens[code.index_at(start) - 1]
     has_head = parent.type in _HEADS and head.text in (")", "else", "do")
     indent, ending = indentation(code, statement.start_byte), newline(code, start)
@@ -107,6 +107,14 @@ def surrounded(code: Outline, statement: Node, before: Sequence[str], after: Seq
     if needs_braces:
         edits += [insertion(head.end, " {"), insertion(end, f"{ending}{indentation(code, parent.start_byte)}}}")]
     return edits
+
+
+def _has_head_in_other_builds(code: Outline, start: int) -> bool:
+    """As where an `#if` holds only the `if (...)` before the statement."""
+    lines = [line for line in code.lines if line[0].start < start]
+    is_after_directive = bool(lines) and lines[-1][0].text == "#"
+    ends = [line[-1].text for line in lines if line[0].text != "#"]
+    return is_after_directive and ends[-1] not in (";", "{", "}")
 
 
 def _in_new_block(code: Outline, statement: Node, before: Sequence[str], after: Sequence[str], step: str) -> list[Edit]:
@@ -139,6 +147,16 @@ def indented(code: Outline, statement: Node, step: str) -> list[Edit]:
     return [insertion(at, step) for at in firsts if starts_line(code, at) and indentation(code, at)]
 
 
+def removals(code: Outline, spans: Iterable[Span]) -> list[Edit]:
+    """Neighbours on a line go together, so that they leave no blank line."""
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and not code.text((joined[-1][1], start)).strip(" \t"):
+            start = joined.pop()[0]
+        joined.append((start, end))
+    return [removal(code, span) for span in joined]
+
+
 def removal(code: Outline, span: Span) -> Edit:
     """With its lines, if it has them to itself."""
     start, end = line_start(code, span[0]), _end_with_comment(code, span[1])
@@ -159,7 +177,9 @@ def start_with_comments(code: Outline, at: int) -> int:
 
 def fresh_name(code: Outline, wishes: Sequence[str], span: Span, taken: Collection[str] = ()) -> str:
     """A name that means nothing in the span, at file scope or to the preprocessor."""
-    used = {*code.words_reached(code.tokens_in(span)), *code.source.macros_at(span[1]), *taken}
+    tokens = code.tokens_in(span)
+    in_macros = (token for each in code.reach(tokens) if each.kind == "macro" for token in each.tokens)
+    used = {*(token.text for token in (*tokens, *in_macros)), *code.source.macros_at(span[1]), *taken}
     numbered = (f"{wishes[-1]}{number}" for number in count(2))
     return next(name for names in (wishes, numbered) for name in names if not (name in used or code.definitions(name)))
 

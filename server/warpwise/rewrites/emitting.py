@@ -1,6 +1,6 @@
 """From a changed `Nest` to the new text of each file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tree_sitter import Node
@@ -10,20 +10,25 @@ from warpwise.ir.cleaning import unused, without_unused
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import Function
 from warpwise.ir.printing import Printer
-from warpwise.ir.tree import names, names_in_text, with_comments_of
-from warpwise.rewrites.editing import Edit, applied, indentation, insertion, newline, start_with_comments
+from warpwise.ir.tree import declared, names, names_in_text, with_comments_of
+from warpwise.rewrites.editing import Edit, applied, fresh_name, indentation, insertion, newline, start_with_comments
 from warpwise.rewrites.leftovers import without_leftovers
 from warpwise.rewrites.lifting import Lifted, value_span
+from warpwise.rewrites.outline import Span
+from warpwise.rewrites.phrases import words
 from warpwise.rewrites.placement import after_includes, launch_bounds, reindented
 from warpwise.rewrites.relaunching import Relaunch, relaunched
 from warpwise.rewrites.variables import Code, code_of
-from warpwise.source.syntax import code_children, descendants, enclosing
+from warpwise.source.syntax import ancestors, code_children, descendants, enclosing
 
 
 def emit(lifted: Lifted, nest: Nest) -> dict[str, str]:
     """The files that change, by path. Raises InputError for a nest that cannot be written there."""
     if any(name.startswith("$") for name in names(nest.kernel)):
         raise InputError("the kernel would need a size that it is not given")
+    needed = names((nest.kernel, *nest.bounds, *nest.constants)) - declared(nest.kernel) - names(lifted.nest.kernel)
+    if unseen := needed & nest.context.unseen:
+        raise InputError(f"the kernel would need {min(unseen)}, which it cannot see")
     files = {each.code.source.path: each for each in relaunched(lifted, nest)}
     home = files.setdefault(lifted.home.source.path, Relaunch(lifted.home))
     home.edits += _KernelFile(lifted, nest).edits()
@@ -33,20 +38,24 @@ def emit(lifted: Lifted, nest: Nest) -> dict[str, str]:
 
 def _finished(file: Relaunch) -> str:
     text = without_leftovers(file.code, applied(file.code, file.edits))
-    wishes = {name: wish for name, wish in file.wishes.items() if name != wish}
-    return _with_wishes(code_of(file.code.source.with_text(text)), wishes) if wishes else text
+    return _with_names(code_of(file.code.source.with_text(text)), file.wishes) if file.wishes else text
 
 
-def _with_wishes(code: Code, wishes: Mapping[str, str]) -> str:
-    edits = []
-    for function in (each for each in code.own_definitions if each.kind == "function" and not each.is_kernel):
-        tokens = function.tokens
-        taken = code.words_reached(tokens) | set(code.defined_names) | code.source.macros_at(function.span[1]).keys()
-        for name, wish in wishes.items():
-            own = [token for token in tokens if token.text == name]
-            if own and wish not in taken:
-                taken.add(wish)
-                edits += [Edit((token.start, token.end), wish) for token in own]
+def _with_names(code: Code, wishes: Mapping[str, Sequence[str]]) -> str:
+    """Each stand-in becomes the first of its wishes that means nothing in its block."""
+    edits: list[Edit] = []
+    given: list[tuple[Span, str]] = []
+    for stand_in, own in wishes.items():
+        tokens = [code.tokens[index] for index in code.mentions(stand_in)]
+        if not tokens:
+            continue
+        blocks = [enclosing(code.node_at(each.start), "compound_statement") or code.source.root for each in tokens]
+        start, end = min(each.start_byte for each in blocks), max(each.end_byte for each in blocks)
+        taken = {name for (first, last), name in given if first < end and start < last}
+        taken |= {name for name in code.variables if code.variable(name, start)}
+        name = fresh_name(code, own, (start, end), taken)
+        given.append(((start, end), name))
+        edits += [Edit((each.start, each.end), name) for each in tokens]
     return applied(code, edits)
 
 
@@ -57,7 +66,9 @@ class _KernelFile:
         self._ending = newline(self._code, self._kernel.span[0])
 
     def edits(self) -> Iterator[Edit]:
-        yield from self._additions()
+        yield from self._includes()
+        yield from self._tuned_constants()
+        yield self._additions()
         yield from self._head()
         for old, new in zip(
             (self._old.kernel, *self._old.helpers), (self._nest.kernel, *self._nest.helpers), strict=True
@@ -107,52 +118,51 @@ class _KernelFile:
             text = f"__launch_bounds__({', '.join(map(self._printer.expression, nest.bounds))})" * bool(nest.bounds)
             yield Edit(span, text) if span else insertion(kernel.name_node.start_byte, f"{text} ")
 
-    def _additions(self) -> Iterator[Edit]:
-        nest, code, kernel = self._nest, self._code, self._kernel
-        included = {
-            "".join(token.text for token in line[2:]).strip('<>"') for line in code.lines if line[0].text == "#"
-        }
-        if missing := [name for name in dict.fromkeys(nest.includes) if name not in included]:
-            yield insertion(
-                after_includes(code, kernel), "".join(f"#include <{name}>{self._ending}" for name in missing)
-            )
-        for each in nest.constants:
-            if (
-                each.name in nest.context.tunable
-                and each.value
-                and (span := value_span(each.name, code, kernel.span[0]))
-            ):
+    def _includes(self) -> Iterator[Edit]:
+        directives = (line for line in self._code.lines if line[0].text == "#")
+        included = {"".join(token.text for token in line[2:]).strip('<>"') for line in directives}
+        for name in dict.fromkeys(self._nest.includes):
+            if name not in included:
+                yield insertion(after_includes(self._code, self._kernel), f"#include <{name}>{self._ending}")
+
+    def _tuned_constants(self) -> Iterator[Edit]:
+        for each in self._nest.constants:
+            span = value_span(each.name, self._code, self._kernel.span[0])
+            if each.name in self._nest.context.tunable and each.value and span:
                 yield Edit(span, self._printer.expression(each.value))
-        launch = nest.launch
-        cases = [part for each in launch.cases for part in (*each.arguments, each.condition) if part]
-        used = names(
-            (
-                nest.kernel,
-                *nest.helpers,
-                *nest.bounds,
-                *nest.constants,
-                *launch.grid,
-                *launch.block,
-                launch.shared_bytes,
-                *launch.locals,
-                *cases,
-            )
-        )
-        used |= {word for _, text in nest.definitions for word in names_in_text(text)}
-        added = [each for each in nest.constants if each.name not in nest.context.tunable and each.name in used]
+
+    def _additions(self) -> Edit:
+        """New constants, functions and types go before the first function that needs them."""
+        nest, code = self._nest, self._code
         changed = [old for old, new in zip(self._old.helpers, nest.helpers, strict=True) if old is not new]
         spans = [each.span for helper in changed for each in code.definitions(helper.name)]
-        at = min((kernel.span, *spans))[0]
-        margin = indentation(code, at)
-        groups = [list(self._printer.lines([replace(each) for each in added], margin))] if added else []
-        for _, text in nest.definitions:
-            groups.append(
-                [
-                    margin + reindented(line, "    ", nest.style.indent) if line else ""
-                    for line in text.strip("\n").split("\n")
-                ]
-            )
-        yield insertion(start_with_comments(code, at), "".join(self._ending.join((*lines, "", "")) for lines in groups))
+        at = min((self._kernel.span, *spans))[0]
+        margin, used = indentation(code, at), _names_used(nest)
+        added = [replace(each) for each in nest.constants if each.name in used - nest.context.tunable]
+        groups = [list(self._printer.lines(added, margin))] if added else []
+        for name, text in nest.definitions:
+            if name in nest.context.written:
+                continue
+            lines = text.strip("\n").split("\n")
+            if "template" in words(text) and _has_c_linkage(code.node_at(at)):
+                lines = ['extern "C++" {', *lines, "}"]
+            groups.append([margin + reindented(line, "    ", nest.style.indent) if line else "" for line in lines])
+        text = "".join(self._ending.join((*lines, "", "")) for lines in groups)
+        return insertion(start_with_comments(code, at), text)
+
+
+def _names_used(nest: Nest) -> set[str]:
+    launch = nest.launch
+    cases = [part for each in launch.cases for part in (*each.arguments, each.condition) if part]
+    on_host = (*launch.grid, *launch.block, launch.shared_bytes, *launch.locals, *cases)
+    used = names((nest.kernel, *nest.helpers, *nest.bounds, *nest.constants, *on_host))
+    return used | {word for _, text in nest.definitions for word in names_in_text(text)}
+
+
+def _has_c_linkage(node: Node) -> bool:
+    """Inside `extern "C" { }`, where no template may stand."""
+    blocks = (each.parent for each in ancestors(node) if each.type == "declaration_list")
+    return any(each and each.type == "linkage_specification" for each in blocks)
 
 
 def _before_default(parameter: Node) -> int:

@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from warpwise.domain.errors import InputError
 from warpwise.rewrites.outline import Definition
-from warpwise.rewrites.phrases import free_names, is_free_name, operand, split_arguments, substituted, words
+from warpwise.rewrites.phrases import free_names, is_free_name, operand, precedence, split_arguments, substituted, words
 from warpwise.rewrites.variables import Code, Variable, has_loads
 from warpwise.source.syntax import ancestors, node_text, parse_expression
 from warpwise.source.text import decode, encode
@@ -131,7 +131,9 @@ def as_parameter(code: Code, parameter: Variable, argument: str, at: int) -> str
     """The argument with the parameter's type, in which the formula's arithmetic is meant."""
     is_address = "*" in parameter.marks or "[" in node_text(parameter.declarator)
     if not is_address and _has_type(code, argument, at, _plain_type(parameter)):
-        return argument
+        # As with `#define N 1024 * 1024`.
+        is_loose = precedence(code.source.expand(argument, at)) < precedence(argument)
+        return f"({argument})" if is_loose else argument
     if is_address or parameter.type.removeprefix("std::") not in SCALARS:
         raise InputError(f"the answer's launch uses '{parameter.name}', which is not a plain number")
     return f"static_cast<{parameter.type}>({argument})"

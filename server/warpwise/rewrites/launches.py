@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
+from warpwise.ir.types import read_type
 from warpwise.rewrites.dimensions import AXES, Dimensions, constructed, is_dim3, is_scalar, read_dimensions
-from warpwise.rewrites.editing import Edit, compound_name, fresh_name, surrounded
+from warpwise.rewrites.editing import Edit, compound_name, fresh_name, insertion, surrounded
 from warpwise.rewrites.outline import Span
 from warpwise.rewrites.phrases import free_names, substituted, words
 from warpwise.rewrites.rewrite import Subject
 from warpwise.rewrites.variables import Code, Variable, code_of
 from warpwise.source.kernels import Kernel, LaunchSite, is_dispatched
-from warpwise.source.syntax import enclosing
+from warpwise.source.syntax import enclosing, node_text
 from warpwise.source.tokens import text_at
 
 BLOCK = tuple(f"$block.{axis}" for axis in AXES)
@@ -53,6 +54,10 @@ class Site:
     @property
     def at(self) -> int:
         return self.launch.node.start_byte
+
+    @property
+    def function_span(self) -> Span:
+        return (self.launch.function or self.launch.statement).byte_range
 
 
 def callers_of(subject: Subject) -> list[tuple[Code, Kernel]] | None:
@@ -109,7 +114,9 @@ def read_site(code: Code, launch: LaunchSite) -> Site | None:
         return None
     if launch.node.parent != statement or launch.function is None or code.source.has_conditional_code(statement):
         return None
-    if _is_macro_argument(code, launch):
+    if _is_macro_argument(code, launch) or _is_on_device(code, launch.function):
+        return None
+    if "return" in words(node_text(statement)):
         return None
     grid, block = _argument(code, launch.grid, launch), _argument(code, launch.block, launch)
     if grid is None or block is None:
@@ -118,6 +125,13 @@ def read_site(code: Code, launch: LaunchSite) -> Site | None:
     if block.variable and not block.is_scalar and block.variable != grid.variable:
         own = {f"{block.variable.name}.{axis}": each for axis, each in zip(AXES, BLOCK, strict=True)}
     return Site(launch, Shape(tuple(substituted(text, own) for text in grid.texts), block.texts), grid, block)
+
+
+def _is_on_device(code: Code, function: Node) -> bool:
+    """What a new launch calls is written for the host."""
+    body = function.child_by_field_name("body") or function
+    head = code.source.expand(code.text((function.start_byte, body.start_byte)), function.start_byte)
+    return not {"__global__", "__device__"}.isdisjoint(words(head))
 
 
 def _is_macro_argument(code: Code, launch: LaunchSite) -> bool:
@@ -140,21 +154,41 @@ def _argument(code: Code, node: Node, launch: LaunchSite) -> _Argument | None:
         return None
     if variable and is_scalar(code, text, at):
         definition = code.definition(variable, at)
-        is_editable = (
-            definition and definition[1] == variable.start and code.is_movable(code.text(definition[0]), at, at)
-        )
-        place = Dimensions((definition[0], None, None)) if definition and is_editable else None
+        place = None
+        if definition and definition[1] == variable.start and not _is_narrow(code, variable):
+            span = definition[0]
+            place = Dimensions((span, None, None)) if code.is_movable(code.text(span), at, at) else None
         return _Argument(node, (text, "1", "1"), variable, place, is_scalar=True)
     dimensions = constructed(code, node.byte_range)
     return _Argument(node, dimensions.texts(code), None, dimensions) if dimensions else None
 
 
-def reshaped(code: Code, kernel: Kernel, shapes: Mapping[Site, Shape]) -> list[Edit]:
-    """Variables are edited where they are declared if nothing else reads them. Otherwise the launch gets new ones."""
+def _is_narrow(code: Code, variable: Variable) -> bool:
+    """Whether a new extent might not fit in it."""
+    type = read_type(code.source.expand(variable.type, variable.start))
+    return (type.size_bytes or 4) < 4
+
+
+def tests_around(statement: Node) -> list[list[str]]:
+    """The words of each condition of the `if` that has the statement for its whole branch."""
+    parent = statement.parent
+    branch = parent if parent and parent.type == "compound_statement" and parent.named_child_count == 1 else statement
+    owner = branch.parent
+    if owner is None or owner.type != "if_statement" or owner.child_by_field_name("consequence") != branch:
+        return []
+    condition = node_text(owner.child_by_field_name("condition") or owner)[1:-1]
+    return [] if {"||", "?"} & set(words(condition)) else [words(each) for each in condition.split("&&")]
+
+
+def reshaped(code: Code, kernel: Kernel, shapes: Mapping[Site, Shape], guards: Mapping[Site, str] = {}) -> list[Edit]:
+    """Variables are edited where they are declared if nothing else reads them. Otherwise the launch gets new ones.
+
+    A launch with a guard is put under that condition.
+    """
     edits: list[Edit] = []
     taken: list[str] = []
     for site in shapes:
-        own = _Reshaping(code, kernel, shapes, site, taken).edits()
+        own = _Reshaping(code, kernel, shapes, site, taken).edits(guards.get(site, ""))
         edits += [edit for edit in own if edit not in edits and edit.text != code.text(edit.span)]
     return edits
 
@@ -167,7 +201,7 @@ class _Reshaping:
     site: Site
     taken: list[str]
 
-    def edits(self) -> list[Edit]:
+    def edits(self, guard: str) -> list[Edit]:
         site, new = self.site, self.shapes[self.site]
         if new == site.shape:
             return []
@@ -177,14 +211,21 @@ class _Reshaping:
         # The old grid's text may be all else that reads the block.
         rewritten = [edit.span for edit in grid or ()]
         block = self._in_place(site.block, new.block, rewritten)
-        if block is None:
+        if block is None and new.block[1:] == ("1", "1") and len(words(new.block[0])) == 1:
+            block = [Edit(site.block.node.byte_range, new.block[0])]
+            texts = list(new.plain_grid)
+            grid = self._in_place(site.grid, texts, [])
+        elif block is None:
             name, block = self._fresh(site.block, "block", new.block, declarations)
             texts = _with_block(new, [f"{name}.{axis}" for axis in AXES])
             is_too_early = site.grid.variable and any(name in free_names(text) for text in texts)
             grid = None if is_too_early else self._in_place(site.grid, texts, [])
         if grid is None:
             _, grid = self._fresh(site.grid, "grid", texts, declarations)
-        added = surrounded(self.code, site.launch.statement, declarations) if declarations else []
+        statement = site.launch.statement
+        added = surrounded(self.code, statement, declarations) if declarations or guard else []
+        if guard:
+            added.append(insertion(statement.start_byte, f"if ({guard}) "))
         return [*added, *block, *grid]
 
     def _block_extents(self, new: Shape) -> Sequence[str]:
@@ -227,16 +268,16 @@ class _Reshaping:
     def _fresh(
         self, argument: _Argument, role: str, texts: Sequence[str], declarations: list[str]
     ) -> tuple[str, list[Edit]]:
-        name = dimension_name(self.code, self.kernel, self.site, role, self.taken)
+        wishes = dimension_names(self.code, self.kernel, self.site, role)
+        name = fresh_name(self.code, wishes, self.site.function_span, self.taken)
         self.taken.append(name)
         declarations.append(f"const dim3 {name}({dim3_arguments(texts)});")
         return name, [Edit(argument.node.byte_range, name)]
 
 
-def dimension_name(code: Code, kernel: Kernel, site: Site, role: str, taken: Sequence[str]) -> str:
-    """For a new `grid` or `block`."""
-    span = (site.launch.function or site.launch.statement).byte_range
-    return fresh_name(code, [role, compound_name(code, span, stem_of(kernel), role)], span, taken)
+def dimension_names(code: Code, kernel: Kernel, site: Site, role: str) -> list[str]:
+    """For a new `grid` or `block`, the best first."""
+    return [role, compound_name(code, site.function_span, stem_of(kernel), role)]
 
 
 def stem_of(kernel: Kernel) -> str:

@@ -4,7 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from warpwise.rewrites.editing import Edit, applied, line_end, line_start, newline, removal, start_with_comments
+from warpwise.rewrites.editing import (
+    Edit,
+    applied,
+    line_end,
+    line_start,
+    newline,
+    removal,
+    removals,
+    start_with_comments,
+)
 from warpwise.rewrites.outline import Definition, Span
 from warpwise.rewrites.variables import Code, Variable, code_of
 from warpwise.source.syntax import declarator_name, enclosing, node_text
@@ -54,7 +63,7 @@ def _without_local(code: Code, variable: Variable) -> list[Edit]:
     if declaration.type != "declaration" or parent is None or parent.type != "compound_statement":
         return []
     values = [code.text((variable.start + len(variable.name), variable.declarator.end_byte)).strip().removeprefix("=")]
-    edits = [_without_declarator(code, variable)]
+    statements = []
     for at in code.uses(variable):
         assignment = enclosing(code.node_at(at), "assignment_expression")
         right = code.assigned(assignment) if assignment and assignment.start_byte == at else None
@@ -62,15 +71,17 @@ def _without_local(code: Code, variable: Variable) -> list[Edit]:
         if not (right and statement and statement.parent == parent and not variable.marks):
             return []
         values.append(code.text(right.byte_range))
-        edits.append(removal(code, statement.byte_range))
-    return [] if any(code.has_effects(value, variable.start) for value in values) else edits
+        statements.append(statement.byte_range)
+    if any(code.has_effects(value, variable.start) for value in values):
+        return []
+    if len(declaration.children_by_field_name("declarator")) == 1:
+        return removals(code, [declaration.byte_range, *statements])
+    return [_without_declarator(variable), *removals(code, statements)]
 
 
-def _without_declarator(code: Code, variable: Variable) -> Edit:
+def _without_declarator(variable: Variable) -> Edit:
     declarators = variable.declaration.children_by_field_name("declarator")
     index = declarators.index(variable.declarator)
-    if len(declarators) == 1:
-        return removal(code, variable.declaration.byte_range)
     if index == 0:
         return Edit((declarators[0].start_byte, declarators[1].start_byte), "")
     return Edit((declarators[index - 1].end_byte, declarators[index].end_byte), "")

@@ -7,8 +7,9 @@ from functools import lru_cache
 from warpwise.domain.launch import Buffer, Launch, Scalar
 from warpwise.ir import nest as ir
 from warpwise.ir.effects import Effects
-from warpwise.ir.nodes import BLOCK_SIZE, GRID_SIZE, Expr, Function, Name
+from warpwise.ir.nodes import BLOCK_SIZE, GRID_SIZE, Expr, Function, Name, as_expr
 from warpwise.ir.normalising import normalised
+from warpwise.ir.scope import Scope
 from warpwise.ir.style import style_of
 from warpwise.ir.tree import names
 from warpwise.ir.types import Type, read_type
@@ -23,7 +24,10 @@ from warpwise.rewrites.site_formulas import EXTENTS, SiteFormulas
 from warpwise.rewrites.variables import Code, code_of
 from warpwise.rewrites.vocabulary import Vocabulary
 from warpwise.source.kernels import Kernel
-from warpwise.source.tokens import spell, tokenize
+from warpwise.source.syntax import enclosing
+from warpwise.source.tokens import spell, text_at, tokenize
+
+_BRANCH_ENDS = ("else", "elif", "endif")
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ def lift(subject: Subject) -> Lifted:
     instances = _instances(kernel, launches)
     whole = {name: types[0] for name, types in instances.items() if len(types) == 1 and types[0].is_integer}
     private = home.private_to(kernel.span)
+    macros = frozenset(home.source.macros_at(kernel.span[1]))
     context = ir.Context(
         style=style_of(home.tokens_in(kernel.span), home.tokens, indent_step(home, kernel.body)),
         constants=vocabulary.constants | _agreed_arguments(sites),
@@ -60,19 +65,17 @@ def lift(subject: Subject) -> Lifted:
         instances=instances,
         globals=vocabulary.globals,
         reached=_words_reached(home, reached),
-        taken=frozenset(
-            {
-                *home.defined_names,
-                *home.source.macros_at(kernel.span[1]),
-                *(each.name for each in kernel.template_parameters),
-            }
-        ),
+        taken=frozenset({*home.defined_names, *macros, *(each.name for each in kernel.template_parameters)}),
         words=frozenset(token.text for code in (home, *(each.code for each in sites)) for token in code.tokens),
         sites=tuple(each.meanings for each in sites),
         samples=tuple(_sample(kernel, each) for each in launches),
         editable=frozenset(each.name for each in private if each.kind == "function" and _is_private_helper(each, home)),
         is_template=bool(kernel.template_parameters),
         prefix=stem_of(kernel) if is_header(home) else "",
+        stem=stem_of(kernel),
+        macros=macros,
+        unseen=frozenset(name for name in vocabulary.constants if not _is_seen(name, home, kernel)),
+        written={each.name: each.text for each in _device_definitions_before(home, kernel)},
     )
     bare = ir.Nest(function, helpers, context=context, bounds=bounds)
 
@@ -106,8 +109,32 @@ def _launch(sites: Sequence[SiteFormulas], bare: ir.Nest) -> ir.Launch:
         said = [each.over_parameters(each.extents[at], bare) for each in sites]
         return said[0] if len(set(said)) == 1 and said[0] else Name(EXTENTS[at])
 
+    def for_kernel(extent: Expr) -> Expr:
+        """A block's extent may go into the kernel, which cannot name what is defined after it."""
+        value = Scope(bare).constant(extent) if names(extent) & bare.context.unseen else None
+        return extent if value is None else as_expr(value)
+
     gx, gy, gz, bx, by, bz, shared_bytes = map(agreed, range(len(EXTENTS)))
+    bx, by, bz = map(for_kernel, (bx, by, bz))
     return ir.Launch((gx, gy, gz), (bx, by, bz), shared_bytes)
+
+
+def _is_seen(name: str, home: Code, kernel: Kernel) -> bool:
+    at = kernel.span[0]
+    definitions = (each for each in home.definitions(name) if each.kind != "macro")
+    return name in home.source.macros_at(at) or any(each.home is not home or each.span[1] <= at for each in definitions)
+
+
+def _device_definitions_before(home: Code, kernel: Kernel) -> Iterator[Definition]:
+    """Those in the kernel's own namespace, that no build leaves out while it keeps the kernel."""
+    branch_ends = (line[0].start for line in home.lines if line[0].text == "#" and text_at(line, 1) in _BRANCH_ENDS)
+    first = max((at for at in branch_ends if at < kernel.span[0]), default=0)
+    namespace = enclosing(kernel.node, "namespace_definition")
+    for each in home.own_definitions:
+        is_before = first <= each.span[0] and each.span[1] <= kernel.span[0]
+        is_for_device = each.kind == "type" or (each.kind == "function" and "__device__" in each.text)
+        if is_before and is_for_device and each.node and enclosing(each.node, "namespace_definition") == namespace:
+            yield each
 
 
 def _agreed_arguments(sites: Sequence[SiteFormulas]) -> dict[str, Expr]:

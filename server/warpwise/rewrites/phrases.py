@@ -64,7 +64,7 @@ def unwrapped(node: Node) -> Node:
     return node
 
 
-def _precedence(text: str) -> int:
+def precedence(text: str) -> int:
     if len(tokenize(text)) == 1:
         return _TIGHTEST
     node = parse_expression(text)
@@ -79,7 +79,7 @@ def operand(text: str, before: str = "", after: str = "") -> str:
     """The expression, in parentheses if the tokens on either side would otherwise bind into it."""
     left = _PREFIX - 1 if before in (")", "!", "~") else _PRECEDENCE.get(before, -1)
     right = _TIGHTEST if after in (".", "->", "[") else _PRECEDENCE.get(after, 1 if after == "?" else 0)
-    own = _precedence(text)
+    own = precedence(text)
     return text if own > left and own >= right and not (before == "-" and text.startswith("-")) else f"({text})"
 
 

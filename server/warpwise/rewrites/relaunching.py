@@ -12,10 +12,11 @@ from warpwise.ir.scope import Scope
 from warpwise.ir.tree import rewritten
 from warpwise.rewrites.dimensions import AXES
 from warpwise.rewrites.editing import Edit, fresh_name, indent_step, indentation, insertion, newline, surrounded
+from warpwise.rewrites.empty_grids import tests_for_blocks
 from warpwise.rewrites.host_formula import Host, as_parameter
-from warpwise.rewrites.launches import BLOCK, Shape, dim3_arguments, dimension_name, reshaped
+from warpwise.rewrites.launches import BLOCK, Shape, dim3_arguments, dimension_names, reshaped, tests_around
 from warpwise.rewrites.lifting import Lifted
-from warpwise.rewrites.phrases import substituted
+from warpwise.rewrites.phrases import substituted, words
 from warpwise.rewrites.site_formulas import EXTENTS, SiteFormulas
 from warpwise.rewrites.variables import Code
 
@@ -26,8 +27,13 @@ class Relaunch:
 
     code: Code
     edits: list[Edit] = field(default_factory=list)
-    wishes: dict[str, str] = field(default_factory=dict)
-    """Names that were taken when a new variable was named, and that it should get if their old owner goes."""
+    wishes: dict[str, Sequence[str]] = field(default_factory=dict)
+    """For each new variable's stand-in, the names to choose from once the variables that it replaces have gone."""
+
+    def stand_in(self, *wishes: str) -> str:
+        name = fresh_name(self.code, ["unnamed"], (0, len(self.code.source.data)), self.wishes)
+        self.wishes[name] = wishes
+        return name
 
 
 def relaunched(lifted: Lifted, nest: Nest) -> list[Relaunch]:
@@ -48,13 +54,14 @@ def _in_file(writers: Sequence["_Writer"], launch: Launch) -> Relaunch:
     is_wide = any(each != ONE for each in (*launch.grid[1:], *launch.block[1:]))
     if launch.locals or launch.cases or (is_wide and any(writer.has_plain_numbers for writer in writers)):
         for writer in writers:
-            result.edits += writer.afresh(result.wishes)
+            result.edits += writer.afresh(result)
         return result
     shapes = {}
     for writer in writers:
         shapes[writer.formulas.site], shared = writer.shape({})
         result.edits += writer.with_shared_bytes(shared)
-    result.edits += reshaped(first.code, first.kernel, shapes)
+    guards = {writer.formulas.site: writer.guard() for writer in writers}
+    result.edits += reshaped(first.code, first.kernel, shapes, guards)
     return result
 
 
@@ -94,37 +101,58 @@ class _Writer:
             else insertion(launch.block.end_byte, f", {text}")
         ]
 
-    def afresh(self, wishes: dict[str, str]) -> list[Edit]:
+    def guard(self) -> str:
+        """The test that keeps the new launch from having no blocks where the old one had some, if it needs one."""
+        needed = tests_for_blocks(self._nest, self.formulas.meanings, self.formulas.extents[:6])
+        tests = [self._text(each, {}) for each in needed]
+        made = tests_around(self._site.launch.statement)
+        return " && ".join(each for each in tests if words(each) not in made)
+
+    def afresh(self, file: Relaunch) -> list[Edit]:
         """With variables of its own, declared just before it, and a branch for each case."""
-        code, launch, given, lines = self._code, self._site.launch, dict[str, str](), list[str]()
-        span = (launch.function or launch.statement).byte_range
-        for each in self._nest.launch.locals:
-            if each.value in self._named:
-                given[each.name] = self._named[each.value]
-                continue
-            name = fresh_name(code, [each.name], span, [*wishes])
-            lines += [
-                *each.layout.comments,
-                f"{each.type} {name} = {self._text(each.value or Name(name), given)};{each.layout.beside}",
-            ]
-            given[each.name], wishes[name] = name, each.name
+        code, statement = self._code, self._site.launch.statement
+        given, lines = self._locals(file)
         dimensions = []
         for role, argument in (("grid", self._site.grid), ("block", self._site.block)):
-            dimensions.append(dimension_name(code, self.formulas.kernel, self._site, role, [*wishes]))
-            is_reused = argument.variable and not argument.is_scalar
-            wishes[dimensions[-1]] = argument.variable.name if argument.variable and is_reused else role
+            old_name = [argument.variable.name] if argument.variable and not argument.is_scalar else []
+            dimensions.append(file.stand_in(*old_name, *dimension_names(code, self.formulas.kernel, self._site, role)))
+        guard = self.guard()
         if self._nest.launch.cases:
-            *rest, last = self._branches(given, dimensions)
-            replacement = (newline(code, self._site.at) + indentation(code, self._site.at)).join((*rest, last))
+            launches = self._branches(given, dimensions)
+            if guard:
+                launches = [f"if ({guard}) {{", *(self._indented(each) for each in launches), "}"]
         else:
-            *declarations, replacement = self._launch_lines(given, dimensions, "")
+            *declarations, launch = self._launch_lines(given, dimensions, "")
+            launches = [f"if ({guard}) {launch}" if guard else launch]
             lines += declarations
-        return [*surrounded(code, launch.statement, lines), Edit(launch.statement.byte_range, replacement)]
+        gap = newline(code, self._site.at) + indentation(code, self._site.at)
+        return [*surrounded(code, statement, lines), Edit(statement.byte_range, gap.join(launches))]
+
+    def _locals(self, file: Relaunch) -> tuple[dict[str, str], list[str]]:
+        """The host's name for each of the launch's locals, and the lines that declare those that it lacks."""
+        given: dict[str, str] = {}
+        lines: list[str] = []
+        old_grid = dict(zip(self._old[:3], self.formulas.written, strict=False))
+        for each in self._nest.launch.locals:
+            assert each.value
+            value = self._named.get(each.value) or old_grid.get(each.value) or self._text(each.value, given)
+            variable = self._code.variable(value, self._site.at)
+            if each.value in self._named or (variable and variable.type == each.type.base):
+                given[each.name] = value
+            else:
+                given[each.name] = file.stand_in(each.name)
+                lines += [*each.layout.comments, f"{each.type} {given[each.name]} = {value};{each.layout.beside}"]
+        return given, lines
+
+    def _indented(self, text: str) -> str:
+        """One level further in, with the lines that continue it."""
+        function = self._site.launch.function
+        body = function.child_by_field_name("body") if function else None
+        step = indent_step(self._code, body) if body else self._nest.style.indent
+        return step + text.replace("\n", f"\n{step}")
 
     def _branches(self, given: Mapping[str, str], dimensions: Sequence[str]) -> list[str]:
-        launch, lines = self._site.launch, list[str]()
-        body = launch.function.child_by_field_name("body") if launch.function else None
-        step = indent_step(self._code, body) if body else self._nest.style.indent
+        lines: list[str] = []
         for case in self._nest.launch.cases:
             values = [self._text(each, given) for each in case.arguments]
             head = f"if ({self._text(case.condition, given)}) {{" if case.condition else "{"
@@ -132,7 +160,7 @@ class _Writer:
             template = f"<{', '.join(values)}>" if values else ""
             lines += [
                 f"}} else {head}" if lines else head,
-                *(step + each for each in self._launch_lines(own, dimensions, template)),
+                *map(self._indented, self._launch_lines(own, dimensions, template)),
             ]
         return [*lines, "}"]
 
@@ -147,14 +175,15 @@ class _Writer:
             lines.append(f"const dim3 {block}({dim3_arguments(shape.block)});")
             extents = tuple(f"{block}.{axis}" for axis in AXES)
         blocks = [substituted(each, dict(zip(BLOCK, extents, strict=True))) for each in shape.grid]
-        stream = [code.text(launch.stream.byte_range)] if launch.stream else []
-        configuration = [grid, block, *[shared] * bool(stream or shared != "0"), *stream]
+        configuration = [grid, block]
+        if launch.stream or shared != "0":
+            configuration.append(shared)
+        if launch.stream:
+            configuration.append(code.text(launch.stream.byte_range))
         syntax = launch.grid.parent
         assert syntax
-        callee, call = (
-            code.text((launch.statement.start_byte, syntax.start_byte)),
-            code.text((syntax.end_byte, launch.statement.end_byte)),
-        )
+        callee = code.text((launch.statement.start_byte, syntax.start_byte))
+        call = code.text((syntax.end_byte, launch.statement.end_byte))
         return [
             *lines,
             f"const dim3 {grid}({dim3_arguments(blocks)});",
@@ -184,6 +213,10 @@ class _Writer:
         added = {each.name: each.value for each in self._nest.constants if each.name not in self._nest.context.tunable}
         if expr in self._named:
             return self._named[expr]
+        for at in range(3, 6):
+            # The grid follows the name of a block that stays, and not its value today.
+            if expr is self._old[at] and expr.whole not in (None, 1) and expr == self._nest.launch.block[at - 3]:
+                return self.formulas.written[at]
         match expr:
             case Name(text) if text in given:
                 return given[text]

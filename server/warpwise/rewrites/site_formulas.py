@@ -112,25 +112,26 @@ class SiteFormulas:
         match node:
             case Name(text):
                 variable = self.code.variable(text, at)
-                is_shared = variable is None or (variable.is_global and text in self._vocabulary.constants)
-                is_known = (
-                    text in self._vocabulary.constants or not self.code.definitions(text) or self._is_function(text)
-                )
-                return (None if is_known else self._unknown(text, at)) if is_shared else self._local(text, at, depth)
+                if variable and not (variable.is_global and text in self._vocabulary.constants):
+                    return self._local(text, at, depth)
+                return None if self._is_same_everywhere(text, at) else self._unknown(text, at)
             case Member(Name(text), "x" | "y" | "z" as axis) if variable := self.code.variable(text, at):
                 if dimensions := read_dimensions(self.code, variable, at):
                     span = dimensions.spans[AXES.index(axis)]
                     return self._defined(variable, span, span[0], depth) if span else ONE
             case Index() if at != self.site.at:
                 return Name(f"{_HOST}{text_of(node)}@{at}")
-            case Call(Member()) if at != self.site.at and not self.code.is_stable(
-                " ".join(sorted(names(node))), at, self.site.at
-            ):
-                return Name(f"{_HOST}{text_of(node)}@{at}")
+            case Call(Member()) if at != self.site.at:
+                if not self.code.is_stable(" ".join(sorted(names(node))), at, self.site.at):
+                    return Name(f"{_HOST}{text_of(node)}@{at}")
         return None
 
-    def _is_function(self, name: str) -> bool:
-        return all(each.kind != "variable" for each in self.code.definitions(name))
+    def _is_same_everywhere(self, name: str, at: int) -> bool:
+        """True of constants and functions, and of a member that nothing writes on the way to the launch."""
+        if name in self._vocabulary.constants:
+            return True
+        is_variable = any(each.kind == "variable" for each in self.code.definitions(name))
+        return not is_variable and self.code.is_stable(name, at, self.site.at)
 
     def _local(self, name: str, at: int, depth: int) -> Expr:
         variable = self.code.variable(name, at)

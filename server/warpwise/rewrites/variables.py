@@ -89,7 +89,7 @@ class Code(Outline):
             return []
         own = [start for start in self._writes(name) if self.variable(name, start) == variable]
         own = [start for start in own if variable is None or start != variable.start]
-        if variable is None or variable.is_global:
+        if own and (variable is None or variable.is_global):
             own += self._calls_that_write(own)
         return sorted(own)
 
@@ -203,10 +203,18 @@ class Code(Outline):
         return next((loop for loop in repeated if any(loop.start_byte <= w < loop.end_byte for w in writes)), None)
 
     def _calls_that_write(self, writes: Sequence[int]) -> list[int]:
-        functions = [each for each in self.own_definitions if each.kind == "function" and not each.is_kernel]
+        """Of the file's functions and methods that hold one of the writes, or call one that does."""
+        names = {
+            node.byte_range: declarator_name(node) for node in descendants(self.source.root, "function_definition")
+        }
+        functions = [
+            (node_text(name), span)
+            for span, name in names.items()
+            if name and "__global__" not in words(self.text((span[0], name.start_byte)))
+        ]
         writers: set[str] = set()
         found = list(writes)
-        while new := {f.name for f in functions if any(f.span[0] <= w < f.span[1] for w in found)} - writers:
+        while new := {name for name, (start, end) in functions if any(start <= at < end for at in found)} - writers:
             writers |= new
             found += [self.tokens[index].start for name in new for index in self.mentions(name)]
         return found[len(writes) :]
