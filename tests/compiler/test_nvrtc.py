@@ -115,6 +115,10 @@ __global__ void k(float* a) { *a = (2 * make_float2(*a, 1)).x; }""",
 BEGIN OP(sum, +) HD int one() { return 1; } END
 using namespace lib;
 __global__ void k(int* a) { *a = sum2() + one() + CAT(SIZE, _X); }""",
+    "a macro that declares more than is used": """template <class T> struct Padded { T x, unused; };
+#define ALIASES(T) using plain_##T = T; using padded_##T = Padded<T>;
+ALIASES(int)
+__global__ void k(plain_int* a) { *a = 1; }""",
     "types": """typedef struct { int x; } A, *PA; enum { ONE = 1, TWO }; typedef int (*Fn)(int);
 template <class T> struct Wide { using type = T; }; template <> struct Wide<int> { using type = long; };
 template <class T> constexpr T zero = T(0); struct B : Wide<int>, A {}; static const int table[] = {1, 2};
@@ -139,7 +143,8 @@ __global__ void k(float* a, uint32_t n, std::int64_t m) {
     a[1] = std::isnan(*a) + std::abs(*a) + std::pow(2, n) + fma(*a, 2, 1.0); }""",
     "traits": """#include <limits>
 #include <type_traits>
-__global__ void k(float* a) { if constexpr (std::is_same_v<int, int>) *a = std::numeric_limits<float>::lowest(); }""",
+__global__ void k(float* a) { __shared__ std::aligned_storage<8, 8>::type room;
+    if constexpr (std::is_same_v<int, int>) *a = std::numeric_limits<float>::lowest(); }""",
     "cub": """#include <cub/cub.cuh>
 __global__ void k(float* a) { using R = cub::BlockReduce<float, 64>;
     __shared__ R::TempStorage t; *a = R(t).Sum(*a); }""",

@@ -17,7 +17,7 @@ __global__ void C10_LAUNCH_BOUNDS_1(256) mix(
         scalar_t value = in[i][0] * 2 + 0.5f * in[i][1];
         value += -value / value;
         sum_t sum = WARP_SHFL_DOWN(value, 1);
-        if (value > 0) gpuAtomicAdd(out + i % C10_WARP_SIZE, sum);
+        if (value > 0 && value <= out[i] && 0.5 != value && value < sum) gpuAtomicAdd(out + i % C10_WARP_SIZE, sum);
     }
 }
 """

@@ -146,6 +146,13 @@ def test_a_texture_may_steer():
     assert found.unknown_instructions[0].startswith("tex.")
 
 
+def test_a_grid_barrier_is_passed_over_and_named():
+    body = "for (int r = 0; r < 50; ++r) { y[i] += x[i]; cooperative_groups::this_grid().sync(); }"
+    found = profile(f"\n#include <cooperative_groups.h>\n{body}")
+    assert (found.unknown_instructions, found.unfinished_lines) == (("grid.sync()",), ())
+    assert total(found, "y", "store", "sectors") == pytest.approx(50 * 4 * WARPS)
+
+
 def test_an_access_past_the_end_is_found_at_the_real_size():
     kernel, launch = compiled("y[i] = x[i + 1];"), launch_of()
     launch = replace(launch, arguments=(replace(launch.arguments[0], count=MILLION), *launch.arguments[1:]))

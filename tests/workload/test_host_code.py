@@ -37,6 +37,13 @@ def first(workload):
         ("#define N (1 << 12)", "int n = N;", "N", 4096, "constant"),
         ("namespace c { constexpr int COUNT = 5000; }", "int n = c::COUNT;", "COUNT", 5000, "constant"),
         ("enum { A = 699, COUNT };", "int n = COUNT;", "COUNT", 700, "constant"),
+        (
+            "#define POLL { if (cudaGetLastError()) return 1; }",
+            "int n = 900; POLL // no semicolon\n if (n > 1000) { n = 5; }",
+            "n",
+            900,
+            "constant",
+        ),
         ("", "int n = argc > 1 ? atoi(argv[1]) : 1024;", "n", 1024, "constant"),
         (
             "",

@@ -34,13 +34,19 @@ def mask(unit: Unit, path: str) -> bytearray:
             written = unit.written[start : start + invocation.end - invocation.start]
             _mask_macro(data, written, invocation.tokens, text_at(unit.written, start - 1))
             following = unit.written[start + len(written) : start + len(written) + 1]
-            if text_at(invocation.tokens, len(invocation.tokens) - 1) == ";" and text_at(following, 0) not in (";", ""):
+            if _is_whole_statement(invocation.tokens, text_at(following, 0)):
                 _end_statement(data, written[-1], following[0])
     return data
 
 
+def _is_whole_statement(expansion: Sequence[Token], following: str) -> bool:
+    last = text_at(expansion, len(expansion) - 1)
+    is_block = last == "}" and expansion[0].text in ("{", "if", "for", "while", "switch")
+    return following not in (";", "") and (last == ";" or (is_block and following not in ("else", "while", "catch")))
+
+
 def _end_statement(data: bytearray, last: Token, following: Token) -> None:
-    """A macro that brings its own `;` would pass for the type of a declaration after it."""
+    """A macro that needs no `;` after it would pass for the type of a declaration after it."""
     gap = data[last.end : following.start] if following.path == last.path else b""
     at = len(gap) - len(gap.lstrip(b"\r\n"))
     if following.kind == "name" and gap[at : at + 1] in (b" ", b"\t"):

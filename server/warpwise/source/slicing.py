@@ -132,6 +132,8 @@ class _Reach:
                 self.mention(token.text)
             if index in unit.invocations:
                 self.macros |= unit.invocations[index].macros
+                # A macro that declares several things is kept whole.
+                self._note_names(unit.invocations[index].tokens)
 
     def _note_names(self, tokens: Sequence[Token]) -> None:
         for index, token in enumerate(tokens):

@@ -94,6 +94,13 @@ def _copied_constants(
     return found
 
 
+def grid_barrier_in(program: Program) -> set[Instruction]:
+    """What `grid.sync()` compiles to: all that follows from the registers in which the driver passes its counter."""
+    uses = _index(list(program.instructions()), Instruction.reads)
+    registers = closure((name for name in uses if name.startswith("%envreg")), uses, Instruction.writes)
+    return {instruction for name in registers for instruction in uses.get(name, ())}
+
+
 def _index(instructions: list[Instruction], names: Callable[[Instruction], list[str]]) -> dict[str, list[Instruction]]:
     index = defaultdict(list)
     for instruction in instructions:

@@ -5,7 +5,13 @@ from functools import lru_cache
 from warpwise.domain.errors import UnsupportedError
 from warpwise.emulator.budget import steps_for
 from warpwise.emulator.instruction import Instruction
-from warpwise.emulator.profiling.dataflow import TEXTURE_OPCODES, Dataflow, address_registers, touches_memory
+from warpwise.emulator.profiling.dataflow import (
+    TEXTURE_OPCODES,
+    Dataflow,
+    address_registers,
+    grid_barrier_in,
+    touches_memory,
+)
 from warpwise.emulator.profiling.loops import Loop
 from warpwise.emulator.program import Program
 from warpwise.emulator.semantics.table import build_step
@@ -36,7 +42,13 @@ class Plan:
         """The instructions that the emulator cannot run, and that a profile can do without. A texture's contents
         are a guess in any case, a wait for an `mbarrier` ends at once, and a clock stands still.
         """
-        needed = (self.dataflow.steering | accesses) - self.unknown
+        self.grid_barrier = grid_barrier_in(program)
+        polls = self.grid_barrier & accesses
+        self.grid_waits = {
+            loop for loop in self.loops.values() if loop.is_straight and polls.intersection(loop.header.instructions)
+        }
+        """The loops in which a block waits for the others at `grid.sync()`. A profile passes over them."""
+        needed = (self.dataflow.steering | accesses) - self.unknown - self.grid_barrier
         copies: dict[Instruction, list[Instruction]] = {}
         for loop in self.loops.values():
             for test in loop.exit_tests:

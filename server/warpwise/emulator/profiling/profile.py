@@ -55,6 +55,9 @@ class _Sample:
         plan, ran = self._plan, self._sampler.runs
         sites, buffers = self._memory.traffic()
         on_data = [loop for index, loop in plan.loops.items() if loop.depends_on_data and index in ran]
+        unknown = {item.name for item in plan.unknown if plan.places[item][0] in ran}
+        if any(plan.places[item][0] in ran for item in plan.grid_barrier):
+            unknown.add("grid.sync()")
         return Profile(
             runs=tuple(self._runs(index) if index in ran else Runs() for index in range(len(self._program.blocks))),
             sites=sites,
@@ -63,7 +66,7 @@ class _Sample:
             slowest_warp=self._slowest(self._work.max(axis=1), bool(on_data)),
             data_dependent_lines=_lines(on_data),
             unfinished_lines=_lines(self._sampler.unfinished),
-            unknown_instructions=tuple(sorted({item.name for item in plan.unknown if plan.places[item][0] in ran})),
+            unknown_instructions=tuple(sorted(unknown)),
             steering_buffers=tuple(sorted(self._memory.steering_buffers)),
             stray_access=self._memory.stray_access,
         )

@@ -83,6 +83,9 @@ class Sampler:
     def _run_loop(self, loop: Loop) -> None:
         index = loop.header.index
         lanes = self._machine.pending.pop(index)
+        if loop in self._plan.grid_waits:
+            self._machine.send(loop.exit, lanes)
+            return
         self.entries[index] = self.entries.get(index, 0) + (lanes.warps != 0) * self._weights.repeats
         has_jumped = self._run_trips(loop, lanes)
         self._weights.passes += has_jumped or not self._weights.trips

@@ -62,7 +62,16 @@
     __device__ inline Narrow& operator assignment(Narrow& a, Narrow b) { return a = a op b; } \
     __WW_MIXED(Narrow, op, float, float, float) __WW_MIXED(Narrow, op, double, double, double) \
     __WW_MIXED(Narrow, op, int, Narrow, float) __WW_MIXED(Narrow, op, int64_t, Narrow, float)
+// PyTorch's build turns off the comparisons of __half, which here would rival those of float.
+#define __WW_COMPARISON(Narrow, op) \
+    __device__ inline bool operator op(Narrow a, Narrow b) { return (float)a op (float)b; } \
+    template <class T, class = typename __ww_number<T>::real> \
+    __device__ inline bool operator op(Narrow a, T b) { return (float)a op b; } \
+    template <class T, class = typename __ww_number<T>::real> \
+    __device__ inline bool operator op(T a, Narrow b) { return a op (float)b; }
 #define __WW_ARITHMETIC(Narrow) \
+    __WW_COMPARISON(Narrow, <) __WW_COMPARISON(Narrow, <=) __WW_COMPARISON(Narrow, ==) \
+    __WW_COMPARISON(Narrow, >) __WW_COMPARISON(Narrow, >=) __WW_COMPARISON(Narrow, !=) \
     __device__ inline Narrow operator-(Narrow a) { return -(float)a; } \
     __WW_OPERATOR(Narrow, +, +=) __WW_OPERATOR(Narrow, -, -=) __WW_OPERATOR(Narrow, *, *=) __WW_OPERATOR(Narrow, /, /=)
 
