@@ -132,14 +132,23 @@ class Effects:
 
     def _changes(self, tree: Tree) -> Iterator[tuple[str, bool]]:
         """Each variable, and whether it is what the variable points at that changes."""
-        for node in walk(tree):
-            for name, is_pointed_at in self._own_changes(node):
-                known = self._declarations.get(name, ())
-                is_fixed = all(each.type.is_const and (is_pointed_at or not each.type.pointers) for each in known)
-                if not is_fixed:
-                    yield name, is_pointed_at
-                    if not is_pointed_at and any(each.type.is_reference for each in known):
-                        yield name, True
+        for top in (tree,) if isinstance(tree, Node) else tree:
+            if id(top) not in self._known_changes:
+                self._known_changes[id(top)] = top, {each for node in walk(top) for each in self._real_changes(node)}
+            yield from self._known_changes[id(top)][1]
+
+    @cached_property
+    def _known_changes(self) -> dict[int, tuple[Node, set[tuple[str, bool]]]]:
+        """By identity. Each node is held, so that no other can take its id."""
+        return {}
+
+    def _real_changes(self, node: Node) -> Iterator[tuple[str, bool]]:
+        for name, is_pointed_at in self._own_changes(node):
+            known = self._declarations.get(name, ())
+            if not all(each.type.is_const and (is_pointed_at or not each.type.pointers) for each in known):
+                yield name, is_pointed_at
+                if not is_pointed_at and any(each.type.is_reference for each in known):
+                    yield name, True
 
     def _own_changes(self, node: Node) -> Iterator[tuple[str, bool]]:
         match node:

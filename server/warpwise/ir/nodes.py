@@ -14,6 +14,7 @@ from warpwise.ir.types import Type
 @dataclass(frozen=True)
 class Node:
     written: str | None = field(default=None, init=False, compare=False, repr=False)
+    descendants: "tuple[Node, ...] | None" = field(default=None, init=False, compare=False, repr=False)
 
 
 AnyNode = TypeVar("AnyNode", bound=Node)

@@ -154,7 +154,7 @@ def _picker(plan: Plan, width: Width, most: str, busy: str) -> str:
     lines.append(f"while (lanes < {most}{has_work} && rows * lanes < {busy}) lanes *= 2;")
     parameters = "long long rows, long long length" if plan.length else "long long rows"
     body = "".join(f"    {line}\n" for line in (*lines, "return lanes;"))
-    return f"inline int $name({parameters}) {{\n{body}}}"
+    return f"static inline int $name({parameters}) {{\n{body}}}"
 
 
 def _chosen(analysis: Analysis, body: Body, along_x: str, must_coalesce: bool) -> Iterator[SharedLoop]:

@@ -33,11 +33,16 @@ def children(node: Node) -> Iterator[Node]:
 
 def walk(tree: Tree) -> Iterator[Node]:
     """Each node before its children."""
-    pending = [tree] if isinstance(tree, Node) else list(reversed(tree))
-    while pending:
-        node = pending.pop()
+    for node in (tree,) if isinstance(tree, Node) else tree:
         yield node
-        pending += reversed(list(children(node)))
+        yield from _descendants(node)
+
+
+def _descendants(node: Node) -> tuple[Node, ...]:
+    """Kept on the node, which never changes, since the analyses walk the same trees again and again."""
+    if node.descendants is None:
+        object.__setattr__(node, "descendants", tuple(walk(tuple(children(node)))))
+    return node.descendants or ()
 
 
 def find(tree: Tree, kind: type[AnyNode]) -> Iterator[AnyNode]:

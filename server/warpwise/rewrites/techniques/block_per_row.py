@@ -47,7 +47,7 @@ __device__ __forceinline__ float block_max(float value) {
     return warp_max(value);
 }
 
-inline int lanes_per_row(long long rows, long long length) {
+static inline int lanes_per_row(long long rows, long long length) {
     int lanes = 1;
     // Neighbouring lanes read neighbouring elements, but each should keep a few turns.
     while (lanes < 32 && length >= 8 * lanes) lanes *= 2;

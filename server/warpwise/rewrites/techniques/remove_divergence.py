@@ -16,6 +16,10 @@ __global__ void window_sums(const float* x, float* y, int n, int radius) {
     }
     y[i] = sum;
 }
+
+void launch(const float* x, float* y, int n, int radius) {
+    window_sums<<<(n + 255) / 256, 256>>>(x, y, n, radius);
+}
 ```
 
 After:
@@ -32,6 +36,10 @@ __global__ void window_sums(const float* x, float* y, int n, int radius) {
         sum += x[i + d];
     }
     y[i] = sum;
+}
+
+void launch(const float* x, float* y, int n, int radius) {
+    window_sums<<<(n + 255) / 256, 256>>>(x, y, n, radius);
 }
 ```
 """

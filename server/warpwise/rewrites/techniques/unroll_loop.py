@@ -13,6 +13,10 @@ __global__ void column_sums(const float* x, float* sums, int rows, int cols) {
     for (int row = 0; row < rows; ++row) sum += x[row * cols + col];
     sums[col] = sum;
 }
+
+void launch(const float* x, float* sums, int rows, int cols) {
+    column_sums<<<(cols + 255) / 256, 256>>>(x, sums, rows, cols);
+}
 ```
 
 After:
@@ -25,6 +29,10 @@ __global__ void column_sums(const float* x, float* sums, int rows, int cols) {
     #pragma unroll 8
     for (int row = 0; row < rows; ++row) sum += x[row * cols + col];
     sums[col] = sum;
+}
+
+void launch(const float* x, float* sums, int rows, int cols) {
+    column_sums<<<(cols + 255) / 256, 256>>>(x, sums, rows, cols);
 }
 ```
 """

@@ -35,7 +35,7 @@ __device__ __forceinline__ float warp_sum(float value) {
     return value;
 }
 
-inline int lanes_per_row(long long rows, long long length) {
+static inline int lanes_per_row(long long rows, long long length) {
     int lanes = 1;
     // Neighbouring lanes read neighbouring elements, but each should keep a few turns.
     while (lanes < MAX_LANES && length >= 8 * lanes) lanes *= 2;
