@@ -152,3 +152,32 @@ def test_a_second_kernel_shares_the_helpers_that_every_build_has(opening, closin
     source = SourceFile("/project/kernel.cu", once)
     twice = next(TECHNIQUES["vectorize_access"].propose(Subject(source, source.kernels[1], ()))).text
     assert twice.count("struct alignas") == packs and "constexpr int GROW_VECTOR_WIDTH = 4;" in twice
+
+
+@pytest.mark.parametrize("alias", ["typedef {} real;", "#define real {}"])
+def test_new_code_follows_a_type_that_another_build_changes(alias):
+    top = f"#ifdef PRECISE\n{alias.format('double')}\n#else\n{alias.format('float')}\n#endif\n"
+    launch = "product<<<dim3((cols + 15) / 16, (n + 15) / 16), dim3(16, 16)>>>(a, x, n, cols);"
+    rewrite = first("shared_tiling", top + (PRODUCT + host(launch)).replace("float", "real"))
+    assert "__shared__ real " in rewrite.text and rewrite.text.count("float") == 1
+    assert rewrite.assumes[-1] == "real is defined as in this build; no other was checked"
+
+
+def test_new_helpers_take_the_alias_too():
+    kernel = SCALE.replace("x[i] *= 2.0f", "atomicAdd(a, x[i])").replace("(float* x", "(float* a, float* x")
+    before = "typedef float real;\n" + (kernel + host(SCALING.replace("(x,", "(a, x,"))).replace("float", "real")
+    rewrite = first("block_reduce", before)
+    assert "real warp_sum(real value)" in rewrite.text and rewrite.text.count("float") == 1
+    assert rewrite.assumes == ()
+
+
+@pytest.mark.parametrize(
+    ("top", "is_stated"),
+    [
+        ("#ifdef BIG\n#define T 512\n#else\n#define T 64\n#endif\n", True),
+        ("#ifndef GUARD\n#define T 64\n#endif\n", False),
+    ],
+)
+def test_a_block_that_another_build_changes_is_a_condition(top, is_stated):
+    rewrite = first("coarsen_threads", top + SCALE + host("scale<<<(n + T - 1) / T, T>>>(x, n);"))
+    assert rewrite.assumes == ("T is defined as in this build; no other was checked",) * is_stated

@@ -101,6 +101,8 @@ class Context:
     """The `constants` that only a launch can see."""
     written: Mapping[str, str] = field(default_factory=dict)
     """The text of each device function and type before the kernel that it can use too."""
+    spellings: Mapping[str, str] = field(default_factory=dict)
+    """For `float` or `double`, the alias that the kernel always names it by."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +166,7 @@ class Nest:
 
     def with_definition(self, words: str, text: str) -> tuple["Nest", Name]:
         """A function or type, new unless the file has the same. `$name` in the text stands for its name."""
-        text = _clear_of(self.context.macros, text)
+        text = self.in_aliases(_clear_of(self.context.macros, text))
         known = {**self.context.written, **dict(self.definitions)}
         same = (name for name, each in known.items() if _spelled(each) == _spelled(text.replace("$name", name)))
         name = next(same, None) or self._file_name(self._wishes(self.style.variable, words))
@@ -187,6 +189,10 @@ class Nest:
         bases = [each.type.base for each in find(self.kernel, Declare)]
         aliases = (each for each in bases if self.context.aliases.get(each) == Type(type.base))
         return type if type.base in bases else replace(type, base=next(aliases, type.base))
+
+    def in_aliases(self, text: str) -> str:
+        """So that new code follows a type such as `real` when that is changed."""
+        return re.sub(r"\w+", lambda word: self.context.spellings.get(word[0], word[0]), text)
 
     def cast(self, type: Type, operand: Expr) -> Expr:
         return Cast(type.plain, operand, "static_cast" if self.style.static_casts else "c")

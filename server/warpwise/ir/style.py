@@ -1,5 +1,6 @@
 """How a file's author lays code out and names things."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -31,7 +32,7 @@ class Style:
         )
 
     def constant(self, words: str) -> str:
-        parts = words.split()
+        parts = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", words).split()
         return "k" + "".join(map(str.capitalize, parts)) if self.constants_with_k else "_".join(parts).upper()
 
 

@@ -8,9 +8,10 @@ from tree_sitter import Node
 from warpwise.domain.errors import InputError
 from warpwise.ir.cleaning import unused, without_unused
 from warpwise.ir.nest import Nest
-from warpwise.ir.nodes import Function
+from warpwise.ir.nodes import Cast, Declare, Function
+from warpwise.ir.nodes import Node as IrNode
 from warpwise.ir.printing import Printer
-from warpwise.ir.tree import declared, names, names_in_text, with_comments_of
+from warpwise.ir.tree import declared, mapped, names, names_in_text, with_comments_of
 from warpwise.rewrites.editing import Edit, applied, fresh_name, indentation, insertion, newline, start_with_comments
 from warpwise.rewrites.leftovers import without_leftovers
 from warpwise.rewrites.lifting import Lifted, value_span
@@ -77,7 +78,13 @@ class _KernelFile:
                 continue
             if old is not self._old.kernel and old.name not in self._nest.context.editable:
                 raise InputError(f"{old.name} has other users")
-            yield from self._function(old, without_unused(self._nest, new, {each.name for each in unused(old.body)}))
+            tidy = without_unused(self._nest, new, {each.name for each in unused(old.body)})
+            yield from self._function(old, mapped(tidy, self._in_aliases) if old is self._old.kernel else tidy)
+
+    def _in_aliases(self, node: IrNode) -> IrNode | None:
+        if isinstance(node, Declare | Cast) and (base := self._nest.in_aliases(node.type.base)) != node.type.base:
+            return replace(node, type=replace(node.type, base=base))
+        return None
 
     def _function(self, old: Function, new: Function) -> Iterator[Edit]:
         code = self._code

@@ -7,12 +7,12 @@ from functools import lru_cache
 from warpwise.domain.launch import Buffer, Launch, Scalar
 from warpwise.ir import nest as ir
 from warpwise.ir.effects import Effects
-from warpwise.ir.nodes import BLOCK_SIZE, GRID_SIZE, Expr, Function, Name, as_expr
+from warpwise.ir.nodes import BLOCK_SIZE, GRID_SIZE, Cast, Declare, Expr, Function, Name, as_expr
 from warpwise.ir.normalising import normalised
 from warpwise.ir.scope import Scope
 from warpwise.ir.style import style_of
-from warpwise.ir.tree import names
-from warpwise.ir.types import Type, read_type
+from warpwise.ir.tree import names, walk
+from warpwise.ir.types import DOUBLE, FLOAT, Type, read_type
 from warpwise.rewrites.editing import indent_step
 from warpwise.rewrites.launches import callers_of, editable_sites, stem_of
 from warpwise.rewrites.leftovers import is_header
@@ -74,6 +74,7 @@ def lift(subject: Subject) -> Lifted:
         prefix=stem_of(kernel) if is_header(home) else "",
         stem=stem_of(kernel),
         macros=macros,
+        spellings=_spellings(function, vocabulary),
         unseen=frozenset(name for name in vocabulary.constants if not _is_seen(name, home, kernel)),
         written={each.name: each.text for each in _device_definitions_before(home, kernel)},
     )
@@ -117,6 +118,16 @@ def _launch(sites: Sequence[SiteFormulas], bare: ir.Nest) -> ir.Launch:
     gx, gy, gz, bx, by, bz, shared_bytes = map(agreed, range(len(EXTENTS)))
     bx, by, bz = map(for_kernel, (bx, by, bz))
     return ir.Launch((gx, gy, gz), (bx, by, bz), shared_bytes)
+
+
+def _spellings(kernel: Function, vocabulary: Vocabulary) -> dict[str, str]:
+    bases = {each.type.base for each in walk(kernel) if isinstance(each, Declare | Cast)}
+    found = {}
+    for type in (FLOAT, DOUBLE):
+        used = [each for each in bases if vocabulary.aliases.get(each, Type(each)) == type]
+        if len(used) == 1 and used != [type.base]:
+            found[type.base] = used[0]
+    return found
 
 
 def _is_seen(name: str, home: Code, kernel: Kernel) -> bool:

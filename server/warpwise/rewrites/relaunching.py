@@ -9,7 +9,7 @@ from warpwise.ir.nest import Launch, Nest
 from warpwise.ir.nodes import BLOCK_SIZE, ONE, Call, Expr, Name, Node
 from warpwise.ir.printing import Printer
 from warpwise.ir.scope import Scope
-from warpwise.ir.tree import rewritten
+from warpwise.ir.tree import replaced, rewritten
 from warpwise.rewrites.dimensions import AXES
 from warpwise.rewrites.editing import Edit, fresh_name, indent_step, indentation, insertion, newline, surrounded
 from warpwise.rewrites.empty_grids import tests_for_blocks
@@ -86,10 +86,17 @@ class _Writer:
     def shape(self, given: Mapping[str, str]) -> tuple[Shape, str]:
         """With the shared bytes. `given` has the text for the launch's locals and new template parameters."""
         new, written = _extents(self._nest.launch), self.formulas.written
+        new = (*map(self._over_block, new[:3]), *new[3:])
         texts = [written[at] if each == self._old[at] else self._text(each, given) for at, each in enumerate(new)]
         if new[3:6] == self._old[3:6]:
             texts[:3] = [self._site.shape.grid[at] if new[at] == self._old[at] else texts[at] for at in range(3)]
         return Shape(tuple(texts[:3]), tuple(texts[3:6])), texts[6]
+
+    def _over_block(self, blocks: Expr) -> Expr:
+        """A new grid follows the name of a block that stays, and not the number that it holds today."""
+        extents = zip(self._old[3:6], self._nest.launch.block, BLOCK_SIZE, strict=True)
+        kept = [(old, name) for old, new, name in extents if old == new and old.whole not in (None, 1)]
+        return blocks if blocks in self._old[:3] else replaced(blocks, *kept)
 
     def with_shared_bytes(self, text: str) -> list[Edit]:
         launch = self._site.launch
@@ -213,10 +220,6 @@ class _Writer:
         added = {each.name: each.value for each in self._nest.constants if each.name not in self._nest.context.tunable}
         if expr in self._named:
             return self._named[expr]
-        for at in range(3, 6):
-            # The grid follows the name of a block that stays, and not its value today.
-            if expr is self._old[at] and expr.whole not in (None, 1) and expr == self._nest.launch.block[at - 3]:
-                return self.formulas.written[at]
         match expr:
             case Name(text) if text in given:
                 return given[text]

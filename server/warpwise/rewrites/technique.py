@@ -11,6 +11,7 @@ from warpwise.ir.scope import Scope
 from warpwise.rewrites.aliasing import overlap_conditions
 from warpwise.rewrites.emitting import emit
 from warpwise.rewrites.lifting import Lifted, lift
+from warpwise.rewrites.other_builds import build_conditions
 from warpwise.rewrites.phrases import listed
 from warpwise.rewrites.rewrite import Rewrite, Subject
 from warpwise.workload.limits import MAX_GRID
@@ -69,13 +70,9 @@ def _separations(lifted: Lifted) -> tuple[str, ...] | None:
     doubted = [name for name, each in conditions.items() if each]
     if None in conditions.values():
         return None
-    return (
-        (f"{listed(doubted)} overlap no other buffer",)
-        if len(doubted) > 1
-        else conditions[doubted[0]]
-        if doubted
-        else ()
-    )
+    if len(doubted) > 1:
+        return (f"{listed(doubted)} overlap no other buffer",)
+    return conditions[doubted[0]] if doubted else ()
 
 
 def _written(lifted: Lifted, proposal: Proposal) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -93,7 +90,7 @@ def _rewrite(lifted: Lifted, proposal: Proposal, texts: dict[str, str], assumes:
     return Rewrite(
         text=texts.get(source.path, source.text),
         summary=proposal.summary,
-        assumes=(*assumes, *dict.fromkeys(nest.limits)),
+        assumes=(*assumes, *dict.fromkeys(nest.limits), *build_conditions(lifted)),
         changes_launch=is_retuned or nest.launch != lifted.nest.launch,
         limits=tuple(dict.fromkeys(nest.limits)),
         why=proposal.why,
