@@ -41,7 +41,7 @@ async function visit(browser: Browser, host: Host): Promise<{ asked: number; ope
 }
 
 async function measure(browser: Browser, searchPath: string[], laterStarts: number): Promise<void> {
-  const host = new Host({}, { PATH: searchPath.join(path.delimiter), PIP_NO_CACHE_DIR: "1", UV_NO_CACHE: "1" });
+  const host = new Host({ PATH: searchPath.join(path.delimiter), PIP_NO_CACHE_DIR: "1", UV_NO_CACHE: "1" });
   try {
     host.write("project/matmul.cu", readFileSync(path.join(ROOT, "examples", "matmul.cu"), "utf8"));
     await host.install();
@@ -67,7 +67,7 @@ async function main(): Promise<void> {
   const browser = await launchBrowser();
   try {
     await measure(browser, withoutUv, LATER_STARTS);
-    if (withoutUv.length < folders.length) await measure(browser, folders, 0);
+    await measure(browser, [...folders, path.join(ROOT, ".tools", "uv", "bin")], 0);
   } finally {
     await browser.close();
   }

@@ -56,7 +56,8 @@ export class ListingViews implements vscode.Disposable {
     }
     if (!answer[form]) throw new Error(answer.sassProblem ?? undefined);
     const { kernel, uri: file } = answer.target;
-    const uri = vscode.Uri.from({ scheme: SCHEME, path: `/${kernel}.${form}`, query: file });
+    // With no extension: VS Code takes .sass for a stylesheet.
+    const uri = vscode.Uri.from({ scheme: SCHEME, path: `/${kernel} (${form.toUpperCase()})`, query: file });
     this.follow(uri, form, answer);
     const document = await vscode.workspace.openTextDocument(uri);
     await vscode.languages.setTextDocumentLanguage(document, SCHEME);

@@ -19,7 +19,6 @@ export interface Rewrite {
   headlineText: string;
   evidence: Evidence;
   unsure: boolean;
-  cancelled: boolean;
   files: { uri: string; before: string; after: string }[];
   steps: Step[];
   verificationText: string;

@@ -4,10 +4,11 @@ import { randomUUID } from "node:crypto";
 
 import * as vscode from "vscode";
 
+import { groupCount, type Layout, widened } from "./layout";
 import { rewritePage } from "./pages/rewrite";
 import { Panel } from "./panel";
 import type { Decision, Rewrite } from "./protocol";
-import { revealSource } from "./source";
+import { isSameUri, revealSource } from "./source";
 import { fileName } from "./wording";
 
 const SCHEME = "warpwise-rewrite";
@@ -42,18 +43,24 @@ export class Reviews implements vscode.Disposable {
     const discard = () => this.decide("discard");
     const opened: { dispose(): unknown }[] = [];
     withdrawn.addEventListener("abort", discard);
+    const layout = await currentLayout();
     try {
       const source = await revealSource(rewrite.target.uri);
       await this.openDiffs(rewrite, source.viewColumn);
       const summary = await this.openSummary(rewrite);
+      // A diff is side by side only while it is wide.
+      await setLayout(widened(await currentLayout(), vscode.window.tabGroups.activeTabGroup.viewColumn));
       const closing = vscode.window.tabGroups.onDidChangeTabs(() => diffTabs().length || discard());
-      opened.push(closing, summary.tab.onDidDispose(discard), summary.tab);
+      opened.push(closing, warnOfEdits(rewrite, summary), summary.tab.onDidDispose(discard), summary.tab);
       await vscode.commands.executeCommand("setContext", "warpwise.reviewing", true);
       return await decided;
     } finally {
       withdrawn.removeEventListener("abort", discard);
       vscode.Disposable.from(...opened).dispose();
-      await this.close(rewrite);
+      await this.close();
+      if (groupCount(layout.groups) === vscode.window.tabGroups.all.length) await setLayout(layout);
+      // Ends in the source, where Undo takes an accepted rewrite back.
+      await revealSource(rewrite.target.uri);
     }
   }
 
@@ -74,7 +81,7 @@ export class Reviews implements vscode.Disposable {
     return uri;
   }
 
-  /** Below, because a diff is side by side only while it is wide. */
+  /** Below the diff, which keeps its width. */
   private async openSummary(rewrite: Rewrite): Promise<Panel> {
     await vscode.commands.executeCommand("workbench.action.newGroupBelow");
     const commands = ["warpwise.acceptRewrite", "warpwise.discardRewrite"];
@@ -86,14 +93,33 @@ export class Reviews implements vscode.Disposable {
     return summary;
   }
 
-  /** Ends in the source, where Undo takes an accepted rewrite back. */
-  private async close(rewrite: Rewrite): Promise<void> {
+  private async close(): Promise<void> {
     this.settle = undefined;
     await vscode.commands.executeCommand("setContext", "warpwise.reviewing", false);
     await vscode.window.tabGroups.close(diffTabs());
     this.texts.clear();
-    await revealSource(rewrite.target.uri);
   }
+}
+
+/** The server would refuse the edit. Said at once, the user can still undo and accept. */
+function warnOfEdits(rewrite: Rewrite, summary: Panel): vscode.Disposable {
+  const edited = new Set<string>();
+  return vscode.workspace.onDidChangeTextDocument(({ document }) => {
+    const file = rewrite.files.find(({ uri }) => isSameUri(uri, document.uri.toString()));
+    if (!file) return;
+    if (document.getText().replaceAll("\r", "") === file.before.replaceAll("\r", "")) edited.delete(file.uri);
+    else edited.add(file.uri);
+    summary.show(rewritePage(rewrite, [...edited]));
+  });
+}
+
+async function currentLayout(): Promise<Layout> {
+  return vscode.commands.executeCommand<Layout>("vscode.getEditorLayout");
+}
+
+async function setLayout(layout: Layout): Promise<void> {
+  // A lone group has no size to set.
+  if (groupCount(layout.groups) > 1) await vscode.commands.executeCommand("vscode.setEditorLayout", layout);
 }
 
 function diffTabs(): vscode.Tab[] {

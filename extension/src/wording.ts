@@ -24,8 +24,12 @@ export function sentence(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-function rounded(value: number): string {
-  return String(Number(value.toPrecision(3)));
+export function fullSentence(text: string): string {
+  return sentence(text).replace(/\.?$/, ".");
+}
+
+function rounded(value: number, digits = 3): string {
+  return String(Number(value.toPrecision(digits)));
 }
 
 function inUnits(value: number, units: readonly string[]): string {
@@ -36,6 +40,11 @@ function inUnits(value: number, units: readonly string[]): string {
 
 export function duration(us: number): string {
   return inUnits(us, [" µs", " ms", " s"]);
+}
+
+/** With two digits, as the server gives forecasts. */
+export function roughDuration(us: number): string {
+  return duration(Number(rounded(us, 2)));
 }
 
 export function count(value: number): string {

@@ -8,7 +8,7 @@ import { commandLink, type Content, html, page } from "../src/pages/html";
 import { reportPage } from "../src/pages/report";
 import { rewritePage } from "../src/pages/rewrite";
 import type { Listings, Report, Rewrite, Roofline, SweepPoint } from "../src/protocol";
-import { count, duration, withoutIcons, withoutLinks } from "../src/wording";
+import { count, duration, fileName, roughDuration, withoutIcons, withoutLinks } from "../src/wording";
 
 const TEXT = `"'><script>\`<script>\`</code>&lt;`;
 const URI = `file:///${encodeURIComponent("a<script>.cu")}`;
@@ -27,7 +27,6 @@ const REWRITE: Rewrite = {
   headlineText: TEXT,
   evidence: "forecast",
   unsure: false,
-  cancelled: false,
   files: [URI, URI].map((uri) => ({ uri, before: "", after: "" })),
   steps: STEPS,
   verificationText: TEXT,
@@ -71,7 +70,7 @@ function assertDrawnInside(chart: string): void {
 test("text stays text in every page", () => {
   const checkups = [{ part: TEXT, ok: false, found: TEXT, remedy: TEXT }];
   const doctor = doctorPage(checkups, { state: "ready", path: TEXT }, TEXT);
-  for (const body of [reportPage(REPORT, TEXT), rewritePage(REWRITE), doctor]) {
+  for (const body of [reportPage(REPORT, TEXT), rewritePage(REWRITE, [URI]), doctor]) {
     const whole = page(TEXT, body, "page.css", "https://editor");
     assert.doesNotMatch(whole, /<script|"'|&lt;/);
     assert.match(whole, /&#60;script&#62;/);
@@ -114,8 +113,32 @@ test("assumptions come first in a review, and an unsure gain says so", () => {
   assert.match(rewritePage({ ...REWRITE, conditions: [], evidence: "measured" }).markup, /was measured.*None beyond/s);
 });
 
+test("a file is named alike from a Windows URI and an untitled one", () => {
+  assert.deepEqual(["file:///c%3A/Zo%C3%AB/a%20b.cu", "untitled:Untitled-1"].map(fileName), ["a b.cu", "Untitled-1"]);
+});
+
+test("a listing's instructions are lined up, and lose nothing", () => {
+  const texts = ["\tmov.u32 \t%r1, 0;", "\t@%p4 bra \t$L1;", "$L1:", "\t.reg .f32 \t%f<9>;", "\tret;"];
+  const sass = ["        /*0170*/              @!P0 BRA `(.L_x_1) ;", "        /*0180*/                   EXIT ;"];
+  const ptx = [...texts, ...sass].map((text) => ({ text, uri: null, line: null }));
+  const listings: Listings = { target: TARGET, instance: "k", architecture: "sm_90", ptx, sass: null, sassProblem: "" };
+  assert.deepEqual(
+    listingLines(listings, "ptx")
+      .map(({ text }) => text)
+      .slice(1),
+    [
+      "\tmov.u32             %r1, 0;",
+      "\t@%p4 bra            $L1;",
+      ...texts.slice(2),
+      "    /*0170*/  @!P0 BRA `(.L_x_1) ;",
+      "    /*0180*/       EXIT ;",
+    ],
+  );
+});
+
 test("figures take the unit that they round into", () => {
   assert.deepEqual([0.5, 999.7, 1380, 2e9].map(duration), ["0.5 µs", "1 ms", "1.38 ms", "2000 s"]);
+  assert.deepEqual([4330, 997].map(roughDuration), ["4.3 ms", "1 ms"]);
   assert.deepEqual([0.01, 1000, 16_777_216].map(count), ["0.01", "1k", "16.8M"]);
 });
 

@@ -4,7 +4,7 @@ import { test } from "node:test";
 
 import { checkPlatform } from "../src/setup/failures";
 import { findTools, type Machine, type Preferences, thisMachine } from "../src/setup/python";
-import { creation, installation, pythonIn } from "../src/setup/venv";
+import { activityIn, creation, installation, pythonIn } from "../src/setup/venv";
 
 /** What each program prints. One that prints nothing fails. */
 type Programs = Record<string, string | undefined>;
@@ -80,6 +80,17 @@ test("a wrong setting is told, and no other Python is taken in its place", async
 
 test("this machine's Python answers the question", async () => {
   assert.match((await findTools(thisMachine(tmpdir()), preferring())).python, /python/);
+});
+
+test("large downloads are shown, in pip's words or uv's", () => {
+  const lines = {
+    "Downloading nvidia_cuda_nvrtc-13.0.88-py3-none-win_amd64.whl (90.2 MB)": "Downloading nvidia-cuda-nvrtc (90 MB)",
+    "  Downloading https://mirror/a/numpy-2.4.6-cp311-linux.whl (16.9 MB)": "Downloading numpy (17 MB)",
+    "Downloading nvidia-cuda-nvrtc (86.0MiB)": "Downloading nvidia-cuda-nvrtc (86 MB)",
+    "  Downloading numpy-2.4.6-cp311-linux.whl.metadata (6.6 kB)": undefined,
+    "Installing collected packages: numpy": "Unpacking the packages",
+  };
+  assert.deepEqual(Object.keys(lines).map(activityIn), Object.values(lines));
 });
 
 test("macOS is pointed to Remote-SSH", () => {

@@ -20,7 +20,8 @@ const QUIET_EDITOR = {
   "extensions.ignoreRecommendations": true,
   "files.autoSave": "off",
   "git.enabled": false,
-  "security.workspace.trust.enabled": false,
+  "security.workspace.trust.banner": "never",
+  "security.workspace.trust.startupPrompt": "never",
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.startupEditor": "none",
   "workbench.welcomePage.walkthroughs.openOnInstall": false,
@@ -32,12 +33,9 @@ export class Host {
   readonly environment = path.join(this.folder, "data/User/globalStorage/warpwise.warpwise/env");
   private server: ChildProcess | undefined;
 
-  constructor(
-    settings: object = {},
-    private readonly variables: NodeJS.ProcessEnv = {},
-  ) {
+  constructor(private readonly variables: NodeJS.ProcessEnv = {}) {
     mkdirSync(this.workspace);
-    this.write("data/User/settings.json", JSON.stringify({ ...QUIET_EDITOR, ...settings }));
+    this.write("data/User/settings.json", JSON.stringify(QUIET_EDITOR));
   }
 
   write(file: string, text: string): void {
@@ -52,10 +50,13 @@ export class Host {
   /** Gives the address that it listens on. */
   async start(): Promise<string> {
     const flags = ["--auth=none", "--disable-telemetry", "--disable-update-check", "--disable-proxy"];
-    const [program, args, options] = this.command("--bind-addr=127.0.0.1:0", ...flags);
+    // A window that closes without a word would keep its extensions running for hours.
+    const patience = "--reconnection-grace-time=60";
+    const [program, args, options] = this.command("--bind-addr=127.0.0.1:0", patience, ...flags);
     // In a process group of its own, since it leaves its children running.
     const server = spawn(program, args, { ...options, detached: true, stdio: ["ignore", "pipe", "ignore"] });
     this.server = server;
+    process.once("exit", this.kill);
     for await (const line of createInterface(server.stdout)) {
       const address = /listening on http:\/\/([\d.:]+)/.exec(line)?.[1];
       if (!address) continue;
@@ -67,14 +68,12 @@ export class Host {
 
   /** The processes of warpwise's server that this editor has started. */
   serverIds(): number[] {
-    return readdirSync("/proc").flatMap((id) => {
-      try {
-        const command = readFileSync(`/proc/${id}/cmdline`, "utf8");
-        return command.startsWith(this.environment) && command.endsWith("\0serve\0") ? [Number(id)] : [];
-      } catch {
-        return [];
-      }
-    });
+    return processIds((command) => command.startsWith(this.environment) && command.endsWith("\0serve\0"));
+  }
+
+  /** Those of its workers too. */
+  pythonIds(): number[] {
+    return processIds((command) => command.startsWith(this.environment));
   }
 
   /** What the extension wrote to its log. */
@@ -88,11 +87,12 @@ export class Host {
   }
 
   async stop(): Promise<void> {
-    const server = this.server;
+    process.off("exit", this.kill);
+    if (this.server?.exitCode === null) {
+      this.kill();
+      await once(this.server, "exit");
+    }
     this.server = undefined;
-    if (!server?.pid || server.exitCode !== null) return;
-    process.kill(-server.pid, "SIGKILL");
-    await once(server, "exit");
   }
 
   async remove(): Promise<void> {
@@ -100,12 +100,17 @@ export class Host {
     rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
   }
 
+  private readonly kill = (): void => {
+    if (this.server?.pid) process.kill(-this.server.pid, "SIGKILL");
+  };
+
   private command(...args: string[]): [string, string[], { env: NodeJS.ProcessEnv }] {
     const places = { "user-data-dir": "data", "extensions-dir": "extensions", config: "config.yaml" };
     const own = Object.entries(places).map(([flag, name]) => `--${flag}=${path.join(this.folder, name)}`);
     const env = {
       ...process.env,
       WARPWISE_HOME: path.join(this.folder, "home"),
+      XDG_DATA_HOME: path.join(this.folder, "share"),
       // Keeps these variables, where VS Code would take a login shell's.
       VSCODE_CLI: "1",
       // No marketplace, and so no requests to one.
@@ -115,4 +120,14 @@ export class Host {
     const entry = path.join(CODE_SERVER, "share/code-server/out/node/entry.js");
     return [path.join(CODE_SERVER, "bin/node"), [entry, ...own, ...args], { env }];
   }
+}
+
+function processIds(isWanted: (commandLine: string) => boolean): number[] {
+  return readdirSync("/proc").flatMap((id) => {
+    try {
+      return isWanted(readFileSync(`/proc/${id}/cmdline`, "utf8")) ? [Number(id)] : [];
+    } catch {
+      return [];
+    }
+  });
 }

@@ -68,8 +68,11 @@ def npm():
     path = shutil.which("npm")
     require(path and (ROOT / "node_modules").is_dir(), "the extension's tools are not installed: run `npm ci`")
 
+    # With dev.py's uv, building the wheel and installing it take seconds.
+    variables = {**os.environ, "PATH": os.pathsep.join([os.environ["PATH"], str(ROOT / ".tools" / "uv" / "bin")])}
+
     def run(*arguments, given=""):
-        done = subprocess.run([path, *arguments], cwd=ROOT, input=given, capture_output=True, text=True, timeout=1200)
+        done = subprocess.run([path, *arguments], cwd=ROOT, env=variables, input=given, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

@@ -3,12 +3,14 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
 import { setTimeout } from "node:timers/promises";
+import { pathToFileURL } from "node:url";
 
 import { type Browser, chromium, type FrameLocator, type Locator, type Page } from "playwright-core";
 
 /** Only a failure waits this long. The machine may be busy with the other tests. */
 const PATIENCE_MS = 240_000;
-export const HINT = /≈\??\s[\d.]+\s[µm]?s/;
+const RETRY_MS = 10_000;
+const HINT = /≈\??\s[\d.]+\s[µm]?s/;
 
 export function launchBrowser(): Promise<Browser> {
   const places = (process.env.PATH ?? "").split(path.delimiter).map((folder) => path.join(folder, "chromium"));
@@ -41,10 +43,9 @@ export class Workbench {
   }
 
   async open(address: string, file: string): Promise<void> {
-    const payload = JSON.stringify([["openFile", `vscode-remote://${address}${file}`]]);
+    const payload = JSON.stringify([["openFile", `vscode-remote://${address}${pathToFileURL(file).pathname}`]]);
     const query = new URLSearchParams({ folder: path.dirname(file), payload });
     await this.page.goto(`http://${address}/?${query.toString()}`);
-    await this.line("__global__").waitFor();
   }
 
   /** The first editor that is not a diff. */
@@ -60,9 +61,13 @@ export class Workbench {
     return this.page.locator('[id="warpwise.warpwise.warpwise"]');
   }
 
-  /** The one page of ours that is open. */
   get panel(): FrameLocator {
-    return this.page.frameLocator("iframe.webview.ready").frameLocator("#active-frame");
+    return this.panelNumber(0);
+  }
+
+  /** Among our pages that are open, in the order that they were opened. */
+  panelNumber(index: number): FrameLocator {
+    return this.page.locator("iframe.webview.ready").nth(index).contentFrame().frameLocator("#active-frame");
   }
 
   line(text: string): Locator {
@@ -81,6 +86,10 @@ export class Workbench {
     return this.page.locator(".notification-toast", { hasText: text });
   }
 
+  async width(): Promise<number> {
+    return this.source.evaluate((editor) => editor.clientWidth);
+  }
+
   /** The lines that an editor shows, without the hint. */
   async text(editor = this.source): Promise<string> {
     const lines = await editor
@@ -94,6 +103,37 @@ export class Workbench {
     await this.page.keyboard.press("F1");
     await this.page.locator(".quick-input-box input").fill(`>${command}`);
     await this.pick(command);
+  }
+
+  /** A hover closes if the editor is laid out anew under it. */
+  async hover(word: Locator, text: RegExp): Promise<void> {
+    await eventually(async () => {
+      await this.page.mouse.move(0, 0);
+      await word.hover();
+      await this.page.locator(".monaco-hover", { hasText: text }).waitFor({ timeout: RETRY_MS });
+    });
+  }
+
+  /** Presses the button in the frame that shows it, since the notification may be gone before a click arrives. */
+  async cancelAt(progress: RegExp): Promise<void> {
+    await this.page.waitForFunction((pattern) => {
+      const toasts = [...document.querySelectorAll(".notification-toast")];
+      const button = toasts
+        .find((each) => pattern.test(each.textContent))
+        ?.querySelector<HTMLElement>(".monaco-button");
+      button?.click();
+      return button?.textContent === "Cancel";
+    }, progress);
+  }
+
+  /** VS Code drops a request for code actions if the diagnostics change meanwhile, and a user then asks again. */
+  async quickFix(): Promise<void> {
+    await eventually(async () => {
+      const menu = this.page.locator(".action-widget .monaco-list-row", { hasText: "Quick Fix" });
+      if (!(await menu.isVisible())) await this.page.keyboard.press("Control+.");
+      await menu.waitFor({ timeout: RETRY_MS });
+    });
+    await this.page.keyboard.press("Enter");
   }
 
   async pick(label: string): Promise<void> {

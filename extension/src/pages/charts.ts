@@ -1,7 +1,7 @@
 /** The report's charts. */
 
 import type { Roofline, Sweep, SweepPoint } from "../protocol";
-import { byteRate, count, duration, flopRate, percent } from "../wording";
+import { byteRate, count, duration, flopRate, percent, roughDuration } from "../wording";
 import { type Content, type Html, html, note } from "./html";
 import { Plot, type Point } from "./plot";
 
@@ -32,6 +32,7 @@ export function rooflineChart({ unit, peakGflops, peakGbPerS, intensity, gflops,
     plot.line("roof", [start, ridge, right].map(roofAt)),
     plot.line("gap", [kernel, roofAt(intensity)]),
     plot.label([right, peakGflops], `${unit} peak, ${flopRate(peakGflops)}`, 7),
+    plot.label(roofAt(start), `memory, ${byteRate(peakGbPerS)}`, -10),
     plot.dot("current", kernel, summary),
     plot.label(kernel, "this kernel", -12),
   ];
@@ -63,7 +64,7 @@ ${points.map(sizeRow)}</table></details>`,
 }
 
 function forecastText({ us, unsure }: SweepPoint): string {
-  return `${unsure ? "≈?" : "≈"} ${duration(us)}`;
+  return `${unsure ? "≈?" : "≈"} ${roughDuration(us)}`;
 }
 
 function sizeMarks(plot: Plot, point: SweepPoint): Content {
@@ -78,5 +79,5 @@ function sizeMarks(plot: Plot, point: SweepPoint): Content {
 function sizeRow(point: SweepPoint): Html {
   const { sizeText, lowUs, highUs, measuredUs } = point;
   return html`<tr><td>${sizeText}</td><td class="figure">${forecastText(point)}</td>
-<td>${duration(lowUs)} to ${duration(highUs)}</td>${!!measuredUs && html`<td class="figure">${duration(measuredUs)}</td>`}</tr>`;
+<td>${roughDuration(lowUs)} to ${roughDuration(highUs)}</td>${!!measuredUs && html`<td class="figure">${duration(measuredUs)}</td>`}</tr>`;
 }

@@ -2,7 +2,7 @@
 
 import type { Checkup, Status } from "../protocol";
 import { modelName, sentence } from "../wording";
-import { commandLink, type Content, type Html, html, prose } from "./html";
+import { commandLink, type Content, type Html, html, note, prose } from "./html";
 
 // The command line does not know the editor's model, and the extension does not train.
 const NOT_FOR_THE_EDITOR = ["model", "training"];
@@ -17,7 +17,8 @@ export function doctorPage(checkups: readonly Checkup[], model: Status["model"],
 ${rows}
 ${row("model", model.state === "ready", choose)}
 ${row("Python", true, html`<code>${python}</code>`)}
-</table>`;
+</table>
+${note("Forecasts and Optimize need neither a GPU nor a model.")}`;
 }
 
 function row(part: string, ok: boolean, finding: Content): Html {

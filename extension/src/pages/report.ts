@@ -36,7 +36,10 @@ function resources({ resources }: Report): Content {
       html`<tr><th scope="row">${sentence(name)}${isLimit && html` <span class="badge">limit</span>`}</th>
 <td class="wide">${bar(us / longest, isLimit)}</td><td class="figure">${text}</td></tr>`,
   );
-  return [html`<table>${rows}</table>`, note("The forecast time that each would take alone.")];
+  return [
+    html`<table>${rows}</table>`,
+    note("What each would take alone. The forecast combines them, so it need not be their sum or the longest."),
+  ];
 }
 
 function costliestLines({ lines, target }: Report): Content {

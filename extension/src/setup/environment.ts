@@ -12,7 +12,7 @@ import { lock } from "proper-lockfile";
 import { environmentNotMade, type Failure, packagesNotInstalled, runtimeNotInstalled } from "./failures";
 import { lastWords, run } from "./process";
 import { findTools, findUv, type Preferences, thisMachine } from "./python";
-import { creation, installation, pythonIn } from "./venv";
+import { activityIn, creation, installation, pythonIn } from "./venv";
 
 export interface Job {
   signal: AbortSignal;
@@ -75,10 +75,10 @@ export class Environment {
   }
 
   private async make(preferences: Preferences, job: Job): Promise<void> {
-    job.report("Looking for Python", 0);
+    job.report("Looking for Python");
     const tools = await findTools(thisMachine(this.storage), preferences);
     job.log(`Found ${tools.python} through ${tools.origin}.`);
-    job.report("Making a private Python environment", 0.05);
+    job.report("Making a private Python environment");
     const failure = (cause: string) => environmentNotMade(this.storage, cause);
     await rm(this.folder, { recursive: true, force: true }).catch((error: unknown) => {
       throw failure(String(error));
@@ -92,7 +92,7 @@ export class Environment {
     const install = [...installation(uv, this.python), this.requirement("warpwise")];
     const failure = (cause: string) => packagesNotInstalled(uv !== undefined, cause);
     const isUpgrade = existsSync(this.filledFrom);
-    job.report("Downloading NVIDIA's compiler and other packages, once", 0.2);
+    job.report("Downloading NVIDIA's compiler and other packages, once");
     await this.step(install, job, failure);
     // Two builds can have one version number.
     if (isUpgrade) await this.step([...install, "--force-reinstall", "--no-deps"], job, failure);
@@ -101,12 +101,12 @@ export class Environment {
 
   private async step(command: string[], job: Job, failure: (cause: string) => Failure): Promise<void> {
     job.log(`Running ${command.join(" ")}`);
-    const finished = await run(command, {
-      cwd: this.storage,
-      signal: job.signal,
-      onOutput: job.log,
-      onRemark: job.log,
-    });
+    const onLine = (line: string) => {
+      job.log(line);
+      const activity = activityIn(line);
+      if (activity) job.report(activity);
+    };
+    const finished = await run(command, { cwd: this.storage, signal: job.signal, onOutput: onLine, onRemark: onLine });
     job.signal.throwIfAborted();
     if (!finished.ok) throw failure(lastWords(finished));
   }

@@ -16,7 +16,14 @@ export function creation({ python, uv }: Tools, folder: string): string[] {
 }
 
 export function installation(uv: string | undefined, python: string): string[] {
-  return uv
-    ? [uv, "pip", "install", "--python", python]
-    : [python, "-m", "pip", "install", "--disable-pip-version-check", "--no-input", "--prefer-binary"];
+  // Compiling every module would delay the first hint, and most are never imported.
+  const pipOptions = ["--disable-pip-version-check", "--no-input", "--prefer-binary", "--no-compile"];
+  return uv ? [uv, "pip", "install", "--python", python] : [python, "-m", "pip", "install", ...pipOptions];
+}
+
+/** What to show for a line that pip or uv prints, if it starts something that takes a while. */
+export function activityIn(line: string): string | undefined {
+  if (/^(Installing collected|Prepared \d)/.test(line)) return "Unpacking the packages";
+  const [, name, size] = /^\s*Downloading (?:\S*\/)?(\S+?)(?:-\d\S*)? \(([\d.]+) ?Mi?B\)/.exec(line) ?? [];
+  return name && `Downloading ${name.replaceAll("_", "-")} (${Math.round(Number(size))} MB)`;
 }
