@@ -181,3 +181,32 @@ def test_new_helpers_take_the_alias_too():
 def test_a_block_that_another_build_changes_is_a_condition(top, is_stated):
     rewrite = first("coarsen_threads", top + SCALE + host("scale<<<(n + T - 1) / T, T>>>(x, n);"))
     assert rewrite.assumes == ("T is defined as in this build; no other was checked",) * is_stated
+
+
+@pytest.mark.parametrize(
+    ("top", "head"),
+    [
+        ("", '#ifdef __cplusplus\nextern "C"\n#endif\n'),
+        ("#define API\n", "API "),
+        ('#include "missing.h"\n', "// Doubles each.\nAPI\n"),
+        ("#if A\nint a;\n#endif\n", ""),
+        ("#if A\n#else\n", ""),
+    ],
+)
+def test_new_definitions_go_before_the_whole_head(top, head):
+    end = "#endif\n" if top.endswith("#else\n") else ""
+    text = first("tune_block", top + head + SCALE + host(SCALING) + end).text
+    assert text.startswith(f"{top}constexpr int BLOCK_SIZE = 256;\n\n{head}__global__")
+
+
+def test_what_a_prototype_or_a_cluster_asks_of_the_launch_is_kept():
+    bounded = "__global__ void __launch_bounds__(256) sums(const float* a, float* x, int n, int cols);\n"
+    clustered = SUMS.replace("void", "void __cluster_dims__(2)")
+    for kernel in (bounded + SUMS, clustered):
+        for technique in ("tune_block", "block_per_row", "expose_parallelism", "launch_bounds"):
+            assert proposals(technique, kernel + host(SUMMING)) == []
+
+
+def test_a_macro_for_a_type_is_known_from_the_parameters_alone():
+    text = first("vectorize_access", "#define real float\n" + (SCALE + host(SCALING)).replace("float", "real")).text
+    assert "Pack<real, VECTOR_WIDTH>" in text

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from warpwise.rewrites.outline import Outline, Span
+from warpwise.rewrites.phrases import words
 from warpwise.source.syntax import descendants, enclosing
 from warpwise.source.text import decode, encode
-from warpwise.source.tokens import BOM, text_at
+from warpwise.source.tokens import BOM, Token, text_at
 
 _HEADS = ("if_statement", "else_clause", "for_statement", "while_statement", "do_statement", "for_range_loop")
+_CONDITIONALS = ("if", "ifdef", "ifndef", "else", "elif", "endif")
 
 
 class Edit(NamedTuple):
@@ -163,6 +165,33 @@ def removal(code: Outline, span: Span) -> Edit:
     if not starts_line(code, span[0]) or end is None:
         return Edit((span[0], span[1] + (code.text((span[1], span[1] + 1)) == " ")), "")
     return Edit((start, min(end + len(newline(code, end)), len(code.source.data))), "")
+
+
+def start_with_specifiers(code: Outline, at: int) -> int:
+    """Of a definition, with the macros and the `#if` groups right before it that hold more of its head."""
+    bracket = next(token.start for token in code.tokens[code.index_at(at) :] if token.text in ("(", "{", ";"))
+    depth = sum(_groups_closed(line) for line in code.lines if at < line[0].start < bracket)
+    start = at
+    for line in reversed([line for line in code.lines if line[0].start < at]):
+        tokens = [token for token in line if token.start < at]
+        is_apart = code.text((tokens[-1].end, at)).count("\n") > 1
+        if is_apart or not _may_be_in_a_head(code, tokens, depth):
+            break
+        at, depth = tokens[0].start, depth + _groups_closed(tokens)
+        start = start if depth else at
+    return start
+
+
+def _groups_closed(line: Sequence[Token]) -> int:
+    word = text_at(line, 1) if line[0].text == "#" else ""
+    return (word == "endif") - word.startswith("if")
+
+
+def _may_be_in_a_head(code: Outline, line: Sequence[Token], depth: int) -> bool:
+    if line[0].text == "#":
+        return text_at(line, 1) in (_CONDITIONALS if depth > 0 else ("endif",))
+    expanded = code.source.expand(code.text((line[0].start, line[-1].end)), line[0].start)
+    return {";", "{", "}"}.isdisjoint(words(expanded))
 
 
 def start_with_comments(code: Outline, at: int) -> int:

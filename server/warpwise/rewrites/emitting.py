@@ -12,9 +12,18 @@ from warpwise.ir.nodes import Cast, Declare, Function
 from warpwise.ir.nodes import Node as IrNode
 from warpwise.ir.printing import Printer
 from warpwise.ir.tree import declared, mapped, names, names_in_text, with_comments_of
-from warpwise.rewrites.editing import Edit, applied, fresh_name, indentation, insertion, newline, start_with_comments
+from warpwise.rewrites.editing import (
+    Edit,
+    applied,
+    fresh_name,
+    indentation,
+    insertion,
+    newline,
+    start_with_comments,
+    start_with_specifiers,
+)
 from warpwise.rewrites.leftovers import without_leftovers
-from warpwise.rewrites.lifting import Lifted, value_span
+from warpwise.rewrites.lifting import FIXED_BOUNDS, Lifted, value_span
 from warpwise.rewrites.outline import Span
 from warpwise.rewrites.phrases import words
 from warpwise.rewrites.placement import after_includes, launch_bounds, reindented
@@ -111,17 +120,17 @@ class _KernelFile:
         nest, code, kernel = self._nest, self._code, self._kernel
         if nest.template:
             has_prototype = any(each.kind == "prototype" for each in code.definitions(kernel.name))
-            is_for_c = '"C"' in code.text((kernel.span[0], kernel.name_node.start_byte)) or enclosing(
-                kernel.node, "linkage_specification"
-            )
-            if nest.context.is_template or has_prototype or is_for_c:
+            start = start_with_specifiers(code, kernel.span[0])
+            specifiers = code.source.expand(code.text((start, kernel.name_node.start_byte)), start)
+            is_for_c = '"C"' in specifiers or enclosing(kernel.node, "linkage_specification")
+            if nest.context.is_template or has_prototype or is_for_c or start != kernel.span[0]:
                 raise InputError(f"{kernel.name} cannot be given template parameters")
             head = f"template <{', '.join(f'int {name}' for name in nest.template)}>"
             yield insertion(kernel.span[0], head + self._ending + indentation(code, kernel.span[0]))
         if nest.bounds != self._old.bounds:
             span = launch_bounds(code, kernel)
-            if self._old.bounds and not span:
-                raise InputError("the launch bounds come from a macro")
+            if self._old.bounds == FIXED_BOUNDS:
+                raise InputError("the launch bounds cannot be edited in the kernel's own head")
             text = f"__launch_bounds__({', '.join(map(self._printer.expression, nest.bounds))})" * bool(nest.bounds)
             yield Edit(span, text) if span else insertion(kernel.name_node.start_byte, f"{text} ")
 
@@ -155,7 +164,7 @@ class _KernelFile:
                 lines = ['extern "C++" {', *lines, "}"]
             groups.append([margin + reindented(line, "    ", nest.style.indent) if line else "" for line in lines])
         text = "".join(self._ending.join((*lines, "", "")) for lines in groups)
-        return insertion(start_with_comments(code, at), text)
+        return insertion(start_with_comments(code, start_with_specifiers(code, at)), text)
 
 
 def _names_used(nest: Nest) -> set[str]:

@@ -17,7 +17,7 @@ from warpwise.rewrites.editing import indent_step
 from warpwise.rewrites.launches import callers_of, editable_sites, stem_of
 from warpwise.rewrites.leftovers import is_header
 from warpwise.rewrites.outline import Definition, Span
-from warpwise.rewrites.phrases import split_arguments
+from warpwise.rewrites.phrases import split_arguments, words
 from warpwise.rewrites.placement import launch_bounds
 from warpwise.rewrites.rewrite import Subject
 from warpwise.rewrites.site_formulas import EXTENTS, SiteFormulas
@@ -27,6 +27,9 @@ from warpwise.source.kernels import Kernel
 from warpwise.source.syntax import enclosing
 from warpwise.source.tokens import spell, text_at, tokenize
 
+FIXED_BOUNDS = (Name("$bounds"),)
+"""For launch bounds that a macro or a prototype gives, and for a limit on registers, which rules them out."""
+_FIXING_THE_SHAPE = frozenset({"__cluster_dims__", "__block_size__"})
 _BRANCH_ENDS = ("else", "elif", "endif")
 
 
@@ -50,7 +53,8 @@ def lift(subject: Subject) -> Lifted:
     helpers = tuple(vocabulary.helpers)
     function = vocabulary.function(home, kernel.node)
     bounds = _bounds(home, kernel, vocabulary)
-    sites = _sites(subject, vocabulary)
+    has_fixed_shape = any(each & _FIXING_THE_SHAPE for each in _heads(home, kernel))
+    sites = [] if has_fixed_shape else _sites(subject, vocabulary)
     launches = [launch for _, launch in subject.launches()]
     instances = _instances(kernel, launches)
     whole = {name: types[0] for name, types in instances.items() if len(types) == 1 and types[0].is_integer}
@@ -154,12 +158,20 @@ def _agreed_arguments(sites: Sequence[SiteFormulas]) -> dict[str, Expr]:
     return {name: value for name, value in same.items() if not any(n == name or "$" in n for n in names(value))}
 
 
+def _heads(home: Code, kernel: Kernel) -> list[set[str]]:
+    """The words before the kernel's body, and then those of each prototype."""
+    prototypes = (each for each in home.definitions(kernel.name) if each.kind == "prototype")
+    places = [(home, (kernel.span[0], kernel.body.start_byte)), *((each.home, each.span) for each in prototypes)]
+    return [set(words(code.source.expand(code.text(span), span[0]))) for code, span in places]
+
+
 def _bounds(home: Code, kernel: Kernel, vocabulary: Vocabulary) -> tuple[Expr, ...]:
-    head = tokenize(home.source.expand(home.text((kernel.span[0], kernel.body.start_byte)), kernel.span[0]))
-    if span := launch_bounds(home, kernel):
+    own, *others = _heads(home, kernel)
+    span = launch_bounds(home, kernel)
+    if span and not any("__launch_bounds__" in each for each in others):
         reader = vocabulary.reader(home, span[0])
         return tuple(reader.read(spell(each)) for each in split_arguments(home.tokens_in(span)[2:-1]))
-    return (Name("$bounds"),) if any(each.text == "__launch_bounds__" for each in head) else ()
+    return FIXED_BOUNDS if own.union(*others) & {"__launch_bounds__", "__maxnreg__"} else ()
 
 
 def _template_texts(kernel: Kernel, launch: Launch) -> Iterator[tuple[str, bool, str]]:

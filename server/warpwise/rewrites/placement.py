@@ -12,6 +12,7 @@ from warpwise.rewrites.editing import (
     line_start,
     newline,
     start_with_comments,
+    start_with_specifiers,
 )
 from warpwise.rewrites.outline import Span
 from warpwise.rewrites.phrases import words
@@ -35,7 +36,8 @@ def placed(code: Code, kernel: Kernel, answer: Answer) -> list[Edit]:
         edits.append(insertion(at, "".join(f"#include <{name}>{ending}" for name in answer.includes)))
     pieces = [margin + laid_out(span) + ending for span in answer.additions]
     spaced = [piece + ending * (piece.count("\n") > 1 or piece is pieces[-1]) for piece in pieces]
-    return [*edits, insertion(start_with_comments(code, kernel.span[0]), "".join(spaced))]
+    at = start_with_comments(code, start_with_specifiers(code, kernel.span[0]))
+    return [*edits, insertion(at, "".join(spaced))]
 
 
 def reindented(line: str, old: str, new: str) -> str:

@@ -106,6 +106,8 @@ class Vocabulary:
         if not (name and body and parameters and result):
             raise UnsupportedError("this kind of function is not rewritten")
         reader = StatementReader(code.source.data, self.reader(code, node.start_byte))
+        # A macro that names a type may stand only among the parameters, and is learnt by expanding it.
+        reader.expressions.expand(node_text(parameters))
         marks = "".join(each.text for each in code.tokens_in((result.end_byte, name.start_byte)) if each.text in "*&")
         type = read_type(reader.expressions.expand(node_text(result)) + marks)
         return Function(
