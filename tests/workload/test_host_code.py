@@ -53,6 +53,8 @@ def first(workload):
             "constant",
         ),
         ("", "int n = 0; if (argc > 1) n = atoi(argv[1]); else exit(1);", "n", 1 << 22, "assumed"),
+        ("", "int n = 0, *d_n; cudaMemcpy(&n, d_n, 4, cudaMemcpyDeviceToHost);", "n", 1 << 22, "assumed"),
+        ("", "int n = 900, *d_n; cudaMemcpy(d_n, &n, 4, cudaMemcpyHostToDevice);", "n", 900, "constant"),
         ("", 'int n = 0; scanf("%d", &n); if (n <= 0) return 1;', "n", 1 << 22, "assumed"),
         (
             "",
@@ -241,3 +243,19 @@ def test_a_variable_that_must_equal_a_size_follows_it(workloads):
 def test_lambdas_methods_and_library_calls(workloads, top, start, blocks):
     (workload,) = workloads(f"{top}\n{KERNEL}void f(float* p, int n) {{ {start} k<<<g, 32>>>(p, p, n); }}")
     assert workload.launch({"n": 1000}).grid == (blocks, 1, 1)
+
+
+def test_a_launch_that_our_guesses_make_divide_by_zero_gives_way_to_the_others(workloads):
+    text = f"""{KERNEL}
+    void fine(float* a) {{ k<<<1, 32>>>(a, a + 32, 32); }}
+    void odd(float* a, int n, int m) {{ k<<<n, 32>>>(a, a + 32, 64 / (n * m - m * n)); }}"""
+    fine, odd = workloads(text)
+    assert first(fine).grid == (1, 1, 1)
+    assert first(odd) is None
+
+
+def test_a_caller_that_passes_a_placeholder_to_divide_by_gives_way_to_the_others(workloads):
+    text = f"""{KERNEL}
+    void run(float* a, int parts) {{ k<<<parts + 1, 32>>>(a, a + 32, 64 / parts); }}
+    int main() {{ float* a; run(a, 0); run(a, 2); }}"""
+    assert [first(each).grid for each in workloads(text)] == [(3, 1, 1)]

@@ -73,6 +73,11 @@ class Arrival:
     """The integers that the host has copied to variables of the device which the kernel uses."""
     steps: int
 
+    @property
+    def has_undefined_value(self) -> bool:
+        """Such as an argument that comes from a division by zero."""
+        return any(isinstance(value, Unknown) and value.problem for use, value in self.uses() if use != "allocation")
+
     def uses(self) -> Iterator[tuple[Purpose, Number | Unknown]]:
         return ((purpose, value) for purpose, value in self._uses() if isinstance(value, Number | Unknown))
 

@@ -112,12 +112,13 @@ class Calls(Statements):
         self._call_helper(fitting[0], call, {"this": cell, **members})
 
     def _call_unknown(self, term: Term) -> Value:
-        for part in term.parts:
+        for index, part in enumerate(term.parts):
+            is_only_read = index > 0 and term.text.startswith(("cudaMemcpy", "memcpy"))
             if part.kind == "name":
                 cell = self.local(part.text)
                 if cell and cell.type.is_pointer and isinstance(cell.value, Number):
                     self.forget(cell)  # A null pointer is passed by reference, to be allocated.
-            elif isinstance(value := self.evaluate(part), Address) and not term.text.startswith("cudaMemcpy"):
+            elif isinstance(value := self.evaluate(part), Address) and not is_only_read:
                 self.forget(value.cell)
         return UNKNOWN
 

@@ -167,8 +167,10 @@ class Workload:
             arrival = naming.arrive(size)
             if naming.is_diverted(arrival):
                 return None
-            name, grid, block, shared_bytes = self._shape(arrival)
             # Where our guesses are at fault, that must not hide the kernel's other launches.
+            if naming.is_out_of_reach and self.is_out_of_reach and arrival.has_undefined_value:
+                return None
+            name, grid, block, shared_bytes = self._shape(arrival)
             if naming.is_out_of_reach and limit_broken(grid, block, shared_bytes, self.request.device):
                 return None
             compiled = self.compile(name)

@@ -133,12 +133,13 @@ def _at_site(request: Request, site: LaunchSite, *, is_own: bool = True) -> list
     ruled_out: dict[object, Workload] = {}
     errors: list[InputError] = []
     for workload in _in_each_context(request, site if is_own else None, routes, errors):
-        (ruled_out if workload.is_ruled_out else live).setdefault(_shape_key(workload), workload)
+        is_dead = workload.is_ruled_out or workload.arrival.has_undefined_value
+        (ruled_out if is_dead else live).setdefault(_shape_key(workload), workload)
         if len(live) == MAX_CONTEXTS:
             break
     if not live and not ruled_out:
         raise errors[0]
-    # A context in which constants rule the launch out counts only if there is no other.
+    # A context in which constants rule the launch out, or divide by zero, counts only if there is no other.
     return list((live or ruled_out).values())[:MAX_CONTEXTS]
 
 
@@ -165,7 +166,7 @@ def _in_each_context(
 def _is_sound(workload: Workload) -> bool:
     """A caller that we follow only in part may pass placeholders, such as a size of 0."""
     is_empty = any(getattr(extent, "value", 0) < 1 for extent in workload.arrival.grid)
-    return not (is_empty or workload.is_ruled_out or workload.is_out_of_reach)
+    return not (is_empty or workload.arrival.has_undefined_value or workload.is_ruled_out or workload.is_out_of_reach)
 
 
 def _gaps(request: Request, workload: Workload) -> tuple[int, int]:
