@@ -90,10 +90,10 @@ def test_size_0_still_launches_no_empty_grid(blocks):
 def test_a_launch_with_locals_or_cases_is_guarded_too():
     before = SUMS + host("sums<<<n / 256 + 1, 256>>>(a, x, n, cols);")
     after = first("warp_per_row", before).text
-    assert "if (n > 0) sums<<<grid, block>>>" in after
+    assert "    if (n > 0) {\n        const int lanes = " in after
     assert_equivalent(before, after)
     launch = "product<<<dim3(cols / 16 + 1, (n + 15) / 16), dim3(16, 16)>>>(a, x, n, cols);"
-    assert "    if (cols > 0) {\n        if (outputs >=" in first("register_blocking", PRODUCT + host(launch)).text
+    assert "    if (cols > 0) {\n        // Small" in first("register_blocking", PRODUCT + host(launch)).text
 
 
 @pytest.mark.parametrize(
@@ -110,6 +110,12 @@ def test_a_launch_with_locals_or_cases_is_guarded_too():
 )
 def test_no_guard_is_added_without_need(launch):
     assert launching(first("tune_block", SCALE + host(launch)).text).count("if (") == launch.count("if (")
+
+
+def test_the_host_does_not_divide_by_a_size_of_0():
+    launch = "product<<<dim3((cols + 15) / 16, (n + 15) / 16), dim3(16, 16)>>>(a, x, n, cols);"
+    text = launching(first("coarsen_threads", PRODUCT + host(launch)).text)
+    assert text.index("> 0) {") < text.index("allowed_blocks = ")
 
 
 def test_a_launch_on_the_device_is_not_reshaped():

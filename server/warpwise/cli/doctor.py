@@ -17,10 +17,9 @@ def doctor(arguments: Namespace) -> int:
         for each in checkups:
             print_json(part=each.part, ok=each.remedy is None, found=each.found, remedy=each.remedy)
     else:
-        print_table(
-            [
-                (each.part, "ok" if each.remedy is None else "--", ": ".join(filter(None, (each.found, each.remedy))))
-                for each in checkups
-            ]
-        )
+        rows = []
+        for each in checkups:
+            mark = "ok" if each.remedy is None else "--"
+            rows.append((each.part, mark, ": ".join(filter(None, (each.found, each.remedy)))))
+        print_table(rows)
     return FAILED if any(each.is_required and each.remedy for each in checkups) else DONE

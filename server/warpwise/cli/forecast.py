@@ -19,12 +19,13 @@ def forecast(arguments: Namespace) -> int:
     if arguments.file.is_dir():
         return rank(arguments)
     request = request_for(arguments.file, target_device(arguments), arguments)
+    print_launches = _print_lines if arguments.json else _print_report
     with Worker("analysis") as worker:
 
         def show(kernel: KernelOutline) -> int:
             launches = worker.call(jobs.analyse, request, kernel.position, True, limit_s=LIMIT_S).launches
             for _, same_site in groupby(launches, key=lambda launch: launch.ordinal):
-                (_print_lines if arguments.json else _print_report)(kernel, list(same_site), request)
+                print_launches(kernel, list(same_site), request)
             return DONE
 
         return for_each_kernel(worker, request, arguments, show)

@@ -72,8 +72,12 @@ def _graph_lines(chart: "Chart") -> Iterator[str]:
         yield f"  └─ {_edge_line(last, width)}"
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def _edge_line(edge: "Edge", width: int) -> str:
-    measured = f"{edge.gain:6.2f}×  {edge.steps} step{'s' * (edge.steps != 1)}" if edge.gain else " not measured"
+    measured = f"{edge.gain:6.2f}×  {_counted(edge.steps, 'step')}" if edge.gain else " not measured"
     own = f", {edge.own_steps} yours" if edge.own_steps else ""
     taken = "".join(f"  ◀ step {number} of the search" for number in edge.taken_at)
     return f"{edge.technique:{width}} {measured}{own}{taken}"
@@ -83,7 +87,7 @@ def _trail_lines(trail: "Trail | None") -> Iterator[str]:
     if trail is None:
         yield "No search has run yet. After `warpwise optimize`, its path is shown here."
         return
-    tried = f"{trail.candidates} candidate{'s' * (trail.candidates != 1)}"
+    tried = _counted(trail.candidates, "candidate")
     yield f"The search on {trail.kernel} in {trail.path}, for {trail.device}, tried {tried}."
     yield "start" if trail.steps else "It offered no rewrite."
     for depth, step in enumerate(trail.steps):

@@ -86,7 +86,8 @@ class _Run:
 
     def _take(self, kernel: KernelOutline, result: Optimization) -> None:
         """Saves after each kernel, so that whatever ends the next one loses nothing."""
-        (_print_line if self._arguments.json else _print_summary)(kernel, result, self._request)
+        print_result = _print_line if self._arguments.json else _print_summary
+        print_result(kernel, result, self._request)
         if result.offer is None:
             return
         edits = edits_of(result.offer, self._request)
@@ -102,9 +103,10 @@ class _Run:
 
     def _refuse_other_files(self, edits: Sequence[FileEdit]) -> None:
         if [edit.path for edit in edits] != [self._request.path]:
+            changed = " and ".join(_name(edit, self._request) for edit in edits)
             raise InputError(
-                f"the rewrite changes {' and '.join(_name(edit, self._request) for edit in edits)}, but --output holds "
-                f"only {self._request.path}, so it was left out; use --write, or give neither and apply the diff"
+                f"the rewrite changes {changed}, but --output holds only {self._request.path}, so it was left out; "
+                "use --write, or give neither and apply the diff"
             )
 
     def show_changes(self) -> None:

@@ -32,7 +32,8 @@ def rank(arguments: Namespace) -> int:
     if not ranked:
         named = f" named '{arguments.kernel}'" if arguments.kernel else ""
         raise InputError(f"no file in this folder defines a kernel{named}", str(folder))
-    (_print_lines if arguments.json else _print_tables)(ranked, template)
+    print_ranking = _print_lines if arguments.json else _print_tables
+    print_ranking(ranked, template)
     return DONE
 
 
@@ -56,7 +57,7 @@ def _print_tables(ranked: Sequence[Ranked], request: Request) -> None:
         say(f"One launch of each kernel on {request.device.name}. To gain: its time less that at the device's limit.")
         print_table([("To gain", "Time", "Limited by", "Kernel", "Place", "Sizes"), *rows])
     if len(rows) < len(ranked):
-        say("\n" * bool(rows) + "No forecast:")
+        say("\nNo forecast:" if rows else "No forecast:")
     for each in ranked:
         if isinstance(each.outcome, WarpwiseError):
             kernel = f"{each.kernel} ({from_here(each.path)}:{each.line}): " if each.kernel else ""

@@ -71,12 +71,15 @@ class Printer:
         if declare.value is None:
             return head
         is_constructed = declare.is_constructed and isinstance(declare.value, Braces)
-        return head + " = " * (not is_constructed) + self.expression(declare.value, _ASSIGNMENT)
+        value = self.expression(declare.value, _ASSIGNMENT)
+        return head + value if is_constructed else f"{head} = {value}"
 
     def _typed(self, type: Type, name: str) -> str:
         if not (self.style.star_by_name and (type.pointers or type.is_reference)):
             return f"{type} {name}"
-        marks = "*" * type.pointers + "".join(f"{each} " for each in type.pointer_qualifiers) + "&" * type.is_reference
+        marks = "*" * type.pointers + "".join(f"{each} " for each in type.pointer_qualifiers)
+        if type.is_reference:
+            marks += "&"
         return f"{' '.join((*type.qualifiers, type.base))} {marks}{name}"
 
     def _expression(self, expr: Expr) -> str:
@@ -148,7 +151,7 @@ class Printer:
         return expr.target.text + step if self.style.steps_after else step + expr.target.text
 
     def _head(self, keyword: str, inside: str) -> str:
-        return f"{keyword}{' ' * self.style.space_after_keyword}({inside})"
+        return f"{keyword} ({inside})" if self.style.space_after_keyword else f"{keyword}({inside})"
 
     def _loop_head(self, loop: Loop | While) -> str:
         if isinstance(loop, Loop):

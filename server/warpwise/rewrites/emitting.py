@@ -131,7 +131,8 @@ class _KernelFile:
             span = launch_bounds(code, kernel)
             if self._old.bounds == FIXED_BOUNDS:
                 raise InputError("the launch bounds cannot be edited in the kernel's own head")
-            text = f"__launch_bounds__({', '.join(map(self._printer.expression, nest.bounds))})" * bool(nest.bounds)
+            arguments = ", ".join(map(self._printer.expression, nest.bounds))
+            text = f"__launch_bounds__({arguments})" if arguments else ""
             yield Edit(span, text) if span else insertion(kernel.name_node.start_byte, f"{text} ")
 
     def _includes(self) -> Iterator[Edit]:

@@ -1,4 +1,4 @@
-"""A grid of no blocks is an error, so a launch that had a block at size 0 must not be left with none."""
+"""At size 0, a new launch must not have an empty grid where the old one had a block, nor divide by the size."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,11 +7,11 @@ from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import Binary, Call, Choice, Expr
 from warpwise.ir.polynomial import Polynomial, Quotient, atom, total
 from warpwise.ir.scope import Scope
-from warpwise.ir.tree import names, substituted
+from warpwise.ir.tree import find, names, substituted
 
 
 def tests_for_blocks(nest: Nest, site: dict[str, Expr], old_extents: Iterable[Expr]) -> list[Expr]:
-    """Where one of these fails the nest's launch is empty, and the old one is not known to be.
+    """What must hold for the nest's launch to be worked out, and to have blocks if the old one may have.
 
     `site` and `old_extents` are over the host's variables, and the result is over the parameters.
     """
@@ -19,13 +19,17 @@ def tests_for_blocks(nest: Nest, site: dict[str, Expr], old_extents: Iterable[Ex
     parameters = {each.name for each in nest.kernel.parameters}
     local_values = {each.name: each.value for each in nest.launch.locals if each.value}
     old = {size for each in old_extents for size in _sizes(scope, scope.value(each))}
-    found: dict[Expr, None] = {}
-    for blocks in nest.launch.grid:
-        for size in _sizes(scope, scope.value(substituted(blocks, local_values))):
-            at_site = scope.value(substituted(size.expr, site))
-            if names(size.expr) & parameters and not set(_sizes(scope, at_site)) <= old:
-                found[_is_positive(size)] = None
-    return list(found)
+
+    def sizes_of(counts: Iterable[Expr]) -> list[Polynomial]:
+        values = (scope.value(substituted(each, local_values)) for each in counts)
+        return [size for each in values for size in _sizes(scope, each) if names(size.expr) & parameters]
+
+    def is_new(size: Polynomial) -> bool:
+        return not set(_sizes(scope, scope.value(substituted(size.expr, site)))) <= old
+
+    divisors = (each.right for each in find(nest.launch.locals, Binary) if each.operator in ("/", "%"))
+    sizes = (*filter(is_new, sizes_of(nest.launch.grid)), *sizes_of(divisors))
+    return list(dict.fromkeys(map(_is_positive, sizes)))
 
 
 def _is_positive(size: Polynomial) -> Expr:

@@ -13,7 +13,7 @@ from warpwise.rewrites.phrases import free_names, substituted, words
 from warpwise.rewrites.rewrite import Subject
 from warpwise.rewrites.variables import Code, Variable, code_of
 from warpwise.source.kernels import Kernel, LaunchSite, is_dispatched
-from warpwise.source.syntax import enclosing, node_text
+from warpwise.source.syntax import ancestors, enclosing, node_text
 from warpwise.source.tokens import text_at
 
 BLOCK = tuple(f"$block.{axis}" for axis in AXES)
@@ -169,15 +169,17 @@ def _is_narrow(code: Code, variable: Variable) -> bool:
     return (type.size_bytes or 4) < 4
 
 
-def tests_around(statement: Node) -> list[list[str]]:
-    """The words of each condition of the `if` that has the statement for its whole branch."""
-    parent = statement.parent
-    branch = parent if parent and parent.type == "compound_statement" and parent.named_child_count == 1 else statement
-    owner = branch.parent
-    if owner is None or owner.type != "if_statement" or owner.child_by_field_name("consequence") != branch:
-        return []
-    condition = node_text(owner.child_by_field_name("condition") or owner)[1:-1]
-    return [] if {"||", "?"} & set(words(condition)) else [words(each) for each in condition.split("&&")]
+def tests_around(code: Code, statement: Node) -> list[list[str]]:
+    """The words of each test that an `if` around the statement has made, and that still holds there."""
+    tests = []
+    for owner in (each for each in ancestors(statement) if each.type == "if_statement"):
+        condition, branch = owner.child_by_field_name("condition"), owner.child_by_field_name("consequence")
+        if not (condition and branch and branch.start_byte <= statement.start_byte < branch.end_byte):
+            continue
+        text = node_text(condition)[1:-1]
+        if {"||", "?", "!"}.isdisjoint(words(text)) and code.is_stable(text, owner.start_byte, statement.start_byte):
+            tests += [words(each) for each in text.split("&&")]
+    return tests
 
 
 def reshaped(code: Code, kernel: Kernel, shapes: Mapping[Site, Shape], guards: Mapping[Site, str] = {}) -> list[Edit]:

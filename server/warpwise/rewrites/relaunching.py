@@ -109,10 +109,10 @@ class _Writer:
         ]
 
     def guard(self) -> str:
-        """The test that keeps the new launch from having no blocks where the old one had some, if it needs one."""
+        """The test that the new launch needs for size 0, if any."""
         needed = tests_for_blocks(self._nest, self.formulas.meanings, self.formulas.extents[:6])
         tests = [self._text(each, {}) for each in needed]
-        made = tests_around(self._site.launch.statement)
+        made = tests_around(self._code, self._site.launch.statement)
         return " && ".join(each for each in tests if words(each) not in made)
 
     def afresh(self, file: Relaunch) -> list[Edit]:
@@ -123,15 +123,13 @@ class _Writer:
         for role, argument in (("grid", self._site.grid), ("block", self._site.block)):
             old_name = [argument.variable.name] if argument.variable and not argument.is_scalar else []
             dimensions.append(file.stand_in(*old_name, *dimension_names(code, self.formulas.kernel, self._site, role)))
-        guard = self.guard()
         if self._nest.launch.cases:
             launches = self._branches(given, dimensions)
-            if guard:
-                launches = [f"if ({guard}) {{", *(self._indented(each) for each in launches), "}"]
         else:
             *declarations, launch = self._launch_lines(given, dimensions, "")
-            launches = [f"if ({guard}) {launch}" if guard else launch]
-            lines += declarations
+            lines, launches = [*lines, *declarations], [launch]
+        if guard := self.guard():
+            lines, launches = [], [f"if ({guard}) {{", *map(self._indented, (*lines, *launches)), "}"]
         gap = newline(code, self._site.at) + indentation(code, self._site.at)
         return [*surrounded(code, statement, lines), Edit(statement.byte_range, gap.join(launches))]
 
