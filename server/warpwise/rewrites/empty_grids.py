@@ -27,8 +27,8 @@ def tests_for_blocks(nest: Nest, site: dict[str, Expr], old_extents: Iterable[Ex
     def is_new(size: Polynomial) -> bool:
         return not set(_sizes(scope, scope.value(substituted(size.expr, site)))) <= old
 
-    divisors = (each.right for each in find(nest.launch.locals, Binary) if each.operator in ("/", "%"))
-    sizes = (*filter(is_new, sizes_of(nest.launch.grid)), *sizes_of(divisors))
+    divisors = sizes_of(each.right for each in find(nest.launch.locals, Binary) if each.operator in ("/", "%"))
+    sizes = (each for each in sizes_of(nest.launch.grid) if each in divisors or is_new(each))
     return list(dict.fromkeys(map(_is_positive, sizes)))
 
 
