@@ -3,7 +3,8 @@
 usage: python -m benchmarks.real_projects RESULTS.jsonl PROJECT... [--sample N] [--seed N] [--optimize N --budget S]
 
 Each kernel's result is appended to RESULTS.jsonl, and a run skips the kernels that are there. With --optimize, which
-needs nvcc, N of the kernels with forecasts are then optimised in a copy of their project.
+needs nvcc, N of the kernels with forecasts are then optimised in a copy of their project. A file that includes
+cuBLAS or another library counts as unbuildable unless nvcc finds its headers, for instance through CPATH.
 """
 
 import argparse
