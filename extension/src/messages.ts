@@ -8,10 +8,13 @@ import { withoutLinks } from "./wording";
 
 export const log = vscode.window.createOutputChannel("warpwise", { log: true });
 
-const REMEDIES: Record<Remedy, { title: string; command: [string, ...string[]] }> = {
+/** In a remote window, the user's own settings leave out those of the machine. */
+const OPEN_SETTINGS = vscode.env.remoteName ? "workbench.action.openRemoteSettings" : "workbench.action.openSettings";
+
+const REMEDIES: Record<Remedy, { title: string; command: [string, ...unknown[]] }> = {
   retry: { title: "Try Again", command: ["warpwise.restart"] },
   reinstall: { title: "Reinstall", command: ["warpwise.reinstall"] },
-  setPython: { title: "Set Python", command: ["workbench.action.openSettings", "warpwise.python"] },
+  setPython: { title: "Set Python", command: [OPEN_SETTINGS, { query: "warpwise.python" }] },
   showLog: { title: "Show Log", command: ["warpwise.showLog"] },
   remoteSsh: { title: "Get Remote-SSH", command: ["extension.open", "ms-vscode-remote.remote-ssh"] },
 };

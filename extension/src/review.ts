@@ -5,6 +5,7 @@ import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 
 import { groupCount, type Layout, widened } from "./layout";
+import { tell } from "./messages";
 import { rewritePage } from "./pages/rewrite";
 import { Panel } from "./panel";
 import type { Decision, Rewrite } from "./protocol";
@@ -25,6 +26,7 @@ export class Reviews implements vscode.Disposable {
 
   /** One at a time, so that Accept can mean only one rewrite. */
   review(rewrite: Rewrite, withdrawn: AbortSignal): Promise<Decision> {
+    if (this.settle) tell(`A rewrite of ${rewrite.target.kernel} is ready. First accept or discard the open one.`);
     const decision = this.queue.then(() => (withdrawn.aborted ? "discard" : this.ask(rewrite, withdrawn)));
     this.queue = decision.catch(() => undefined);
     return decision;

@@ -63,6 +63,13 @@ test("on Windows the Store's stub and a 32-bit Python are passed over for the la
   await assert.rejects(findTools(machine("win32", searchPath, stub, narrow), preferring()), /is 32-bit.*winget/);
 });
 
+test("on Windows the setting may be a name or a path, quoted or without its .exe", async () => {
+  const windows = machine("win32", "C:\\Py 312", python("C:\\Py 312\\python.exe", 12));
+  for (const setting of ["python", "C:\\Py 312\\python", '"C:\\Py 312\\python.exe"']) {
+    assert.equal((await findTools(windows, preferring(setting))).python, "C:\\Py 312\\python.exe");
+  }
+});
+
 test("a Python without ensurepip needs uv, or the package that the message names", async () => {
   const debian = python("/bin/python3", 11, { hasEnsurepip: false });
   await assert.rejects(findTools(machine("linux", "/bin", debian), preferring()), /python3\.11-venv/);
@@ -71,8 +78,14 @@ test("a Python without ensurepip needs uv, or the package that the message names
 });
 
 test("a wrong setting is told, and no other Python is taken in its place", async () => {
-  const linux = machine("linux", "/bin", python("/bin/python3", 12), python("/old", 9), { "/bin/echo": "-I -c" });
-  const reasons = { "/old": /version 3\.9/, "/none": /does not run/, "/bin/echo": /is not Python/ };
+  const others = { "/bin/echo": "-I -c", "/bin/false": undefined };
+  const linux = machine("linux", "/bin", python("/bin/python3", 12), python("/old", 9), others);
+  const reasons = {
+    "/old": /version 3\.9/,
+    "/none": /is not a file/,
+    "/bin/false": /does not run/,
+    "/bin/echo": /is not Python/,
+  };
   for (const [setting, message] of Object.entries(reasons)) {
     await assert.rejects(findTools(linux, preferring(setting)), { message, remedies: ["setPython", "retry"] });
   }

@@ -2,6 +2,7 @@
 
 import psutil
 import pytest
+from lsprotocol.types import MessageType
 
 from tests.kernels import DOUBLES_ARE_SLOW, SCALE, SUMS
 from tests.lsp.client import TIMEOUT_S, Client
@@ -152,7 +153,8 @@ def test_a_slower_or_different_rewrite_is_reverted_without_losing_what_was_typed
 
     client.answer = type_and_revert
     uri = rewrite(client, emulated_gpu, tmp_path, **script)
-    assert objection in client.wait_for("window/showMessageRequest")["message"]
+    question = client.wait_for("window/showMessageRequest")
+    assert objection in question["message"] and question["type"] == MessageType.Error
     revert = client.wait_for("workspace/applyEdit", lambda params: params["label"] == "Revert sums")
     assert revert["edit"]["documentChanges"][0]["textDocument"]["version"] == 3
     assert client.texts[uri] == SUMS + "// typed since\n"

@@ -36,10 +36,7 @@ function resources({ resources }: Report): Content {
       html`<tr><th scope="row">${sentence(name)}${isLimit && html` <span class="badge">limit</span>`}</th>
 <td class="wide">${bar(us / longest, isLimit)}</td><td class="figure">${text}</td></tr>`,
   );
-  return [
-    html`<table>${rows}</table>`,
-    note("What each would take alone. The forecast combines them, so it need not be their sum or the longest."),
-  ];
+  return [html`<table>${rows}</table>`, note("Rough forecasts of the time that each would take alone.")];
 }
 
 function costliestLines({ lines, target }: Report): Content {

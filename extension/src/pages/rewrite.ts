@@ -31,7 +31,7 @@ ${conditions.length === 0 && section("Assumptions", assumptions)}
 
 function editedWarning(edited: readonly string[]): Html {
   return html`<p class="warning" role="alert">${edited.map(fileName).join(", ")} changed after the search.
-Undo that to accept this rewrite, or run Optimize again.</p>`;
+Undo that to accept this rewrite, or discard it and run Optimize again.</p>`;
 }
 
 function gainEvidence({ evidence, unsure }: Rewrite): string {

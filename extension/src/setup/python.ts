@@ -74,7 +74,7 @@ async function* candidates(
   uv: string | undefined,
 ): AsyncGenerator<[origin: string, python: string]> {
   const { setting } = preferences;
-  if (setting) yield ["the setting", onPath(machine, setting)[0] ?? setting.replace(/^~(?=[\\/])/, () => machine.home)];
+  if (setting) yield ["the setting", programNamed(machine, setting)];
   const choice = await preferences.pythonExtensionChoice();
   if (choice) yield ["the Python extension", choice];
   if (uv) {
@@ -86,14 +86,26 @@ async function* candidates(
   }
 }
 
+/** Windows puts quotes around a path that it copies. */
+function programNamed(machine: Machine, setting: string): string {
+  const name = unquoted(setting).replace(/^~(?=[\\/])/, () => machine.home);
+  return onPath(machine, name)[0] ?? programFile(machine, name);
+}
+
+function programFile(machine: Machine, name: string): string {
+  return machine.platform === "win32" ? name.replace(/(\.exe)?$/i, ".exe") : name;
+}
+
+function unquoted(text: string): string {
+  return text.replace(/^"(.*)"$/, "$1");
+}
+
 function onPath(machine: Machine, name: string): string[] {
-  const isWindows = machine.platform === "win32";
-  const paths = isWindows ? path.win32 : path.posix;
+  const paths = machine.platform === "win32" ? path.win32 : path.posix;
   if (paths.basename(name) !== name) return [];
-  const file = isWindows ? name.replace(/(\.exe)?$/i, ".exe") : name;
   return machine.searchPath
     .split(paths.delimiter)
-    .map((folder) => paths.join(folder.replace(/^"(.*)"$/, "$1"), file))
+    .map((folder) => paths.join(unquoted(folder), programFile(machine, name)))
     .filter((each) => paths.isAbsolute(each) && machine.has(each));
 }
 
@@ -102,8 +114,9 @@ async function examine(
   candidate: string,
   hasUv: boolean,
 ): Promise<{ python: string } | { rejection: string }> {
+  if (!machine.has(candidate)) return { rejection: `${candidate} is not a file` };
   const answer = await machine.ask([candidate, "-I", "-c", DESCRIBE]);
-  if (!answer.ok) return { rejection: `${candidate} does not run (${lastWords(answer)})` };
+  if (!answer.ok) return { rejection: `${candidate} does not run as Python (${lastWords(answer)})` };
   try {
     const [python, [major, minor], is64Bit, hasEnsurepip] = JSON.parse(answer.output.at(-1) ?? "") as Description;
     if (major === 3 && minor < 11) return { rejection: `${python} is version ${major}.${minor}` };

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from lsprotocol import types
+
 from warpwise.domain.errors import WarpwiseError
 from warpwise.domain.launch import describe_size
 from warpwise.engine import jobs, offer_wording
@@ -50,7 +52,9 @@ async def confirm(
     session.look_again_at(snapshot, kernel)
     where = f"on {request.device.name}{offer_wording.at_sizes(outcome.sizes)}"
     if objection := _objection(outcome, where):
-        if await editor.offer(f"The rewritten {kernel.name} {objection}.", "Revert", "Keep"):
+        question = f"The rewritten {kernel.name} {objection}."
+        # As an error: VS Code hides any other question after some seconds.
+        if await editor.offer(question, "Revert", "Keep", kind=types.MessageType.Error):
             await _revert(session, kernel.name, edits)
     elif outcome.speedup:
         gain = f"{kernel.name}: measured {offer_wording.gain(outcome.speedup)} {where}"

@@ -64,10 +64,17 @@ class Editor:
     def warn(self, message: str) -> None:
         self.tell(message, types.MessageType.Warning)
 
-    async def offer(self, message: str, action: str, other: str, otherwise: str = "") -> bool | None:
+    async def offer(
+        self,
+        message: str,
+        action: str,
+        other: str,
+        otherwise: str = "",
+        kind: types.MessageType = types.MessageType.Warning,
+    ) -> bool | None:
         """None if the editor cannot ask. It is then told the message, after `otherwise`."""
         actions = [types.MessageActionItem(action), types.MessageActionItem(other)]
-        question = types.ShowMessageRequestParams(types.MessageType.Warning, _without_links(message), actions)
+        question = types.ShowMessageRequestParams(kind, _without_links(message), actions)
         try:
             answer = await self._server.window_show_message_request_async(question)
         except JsonRpcException:
