@@ -1,12 +1,14 @@
 import pytest
 
 from tests.kernels import MATMUL, SCALE
+from warpwise.engine.editions import Edition, built
 from warpwise.engine.loading import workloads_at
 from warpwise.engine.offers import SearchOptions
 from warpwise.engine.optimization import optimize_with
 from warpwise.engine.other_launches import files_that_may_launch
 from warpwise.engine.requests import Request
 from warpwise.gpu.catalogue import device_named
+from warpwise.rewrites.registry import TECHNIQUES
 from warpwise.rewrites.rewrite import Subject
 
 
@@ -65,3 +67,18 @@ def test_separate_buffers_at_one_launch_prove_nothing_of_another_file(tmp_path):
     assert conditions() == ()
     (tmp_path / "b.cu").write_text("void other(float* x) { sums<<<1, 8>>>(x, x + 8, 8); }")
     assert "launches in b.cu were not checked" in conditions()[0]
+
+
+@pytest.mark.parametrize(
+    ("other", "is_reshaped"),
+    [
+        ("__global__ void matmul(const float*, const float*, float*, int, int, int);", True),
+        ('#include "a.cu"\nvoid* f() { return (void*)matmul; }', False),
+        ('#include "a.cu"\n#if DEBUG\nvoid f(float* x) { matmul<<<1, 1>>>(x, x, x, 1, 1, 1); }\n#endif', False),
+    ],
+)
+def test_a_use_that_cannot_be_edited_keeps_the_launch_as_it_is(tmp_path, other, is_reshaped):
+    (tmp_path / "a.cu").write_text(MATMUL)
+    (tmp_path / "b.cu").write_text(other)
+    subject = built(Edition(Request(str(tmp_path / "a.cu"), MATMUL, device_named("h200")), 0)).subject
+    assert any(TECHNIQUES["tune_block"].propose(subject)) == is_reshaped

@@ -40,7 +40,7 @@ def assert_gives(technique, before, after, top=HELPERS, type="float"):
         (f"{LOOP} y[i] *= x[j];", f"if (m > 0) {{ float acc = y[i]; {LOOP} acc *= x[j]; y[i] = acc; }}"),
         (f"y[i] *= 2; {LOOP} y[i] += x[j]; y[i] /= 3;", f"acc = y[i] * 2; {LOOP} acc += x[j]; y[i] = acc / 3;"),
         (f"{LOOP} {{ int at = 2 * i; y[at] += x[j]; }}", "y[2 * i] += acc;"),
-        (f"{LOOP} {{ y[i] += x[j]; y[n + i] -= x[j]; }}", "if (m > 0) { y[i] += y_acc0; y[n + i] += y_acc1; }"),
+        (f"{LOOP} {{ y[i] += x[j]; y[n + i] -= x[j]; }}", "if (m > 0) { y[i] += y_i; y[n + i] += y_acc1; }"),
     ],
 )
 def test_accumulators_touch_memory_only_where_the_loop_did(before, after):
@@ -217,7 +217,7 @@ void run(const float* x, float* y, int n, int m) { k<<<((size_t)n * m + 63) / 64
 @pytest.mark.parametrize(
     ("technique", "text", "sign"),
     [
-        ("cache_in_registers", ROWS, "row_held[k]"),
+        ("cache_in_registers", ROWS, "row_held[item]"),
         ("cache_in_registers", kernel(f"{LOOP} y[j * n + i] = x[j * n + i] - x[(j + 1) * n + i];"), "x0 = x1;"),
         ("reduce_strength", kernel("for (int j = i; j < 3 * m; j += n) y[j] = x[j % m] + j / m;"), "++j_outer;"),
         ("reduce_strength", FLAT, "blockIdx.y"),

@@ -20,7 +20,7 @@ LIMIT_NAMES: Mapping[Limit, str] = {
     "tensor": "tensor cores",
     "atomics": "atomics",
     "latency": "latency",
-    "launch": "launch overhead",
+    "launch": "kernel and block start-up",
 }
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 from warpwise.engine.loading import Point, counterpart, kernels_of, source_of, workloads_for
+from warpwise.engine.other_launches import has_unseen_launches
 from warpwise.engine.requests import Request
 from warpwise.engine.variants import paired_points, request_with, subject_of
 from warpwise.rewrites.rewrite import Subject
@@ -32,10 +33,11 @@ class Built:
     """The requested file."""
     kernel: Kernel
     workloads: tuple[Workload, ...]
+    original: Edition
 
     @cached_property
     def subject(self) -> Subject:
-        return subject_of(self.workloads)
+        return replace(subject_of(self.workloads), has_unseen_launches=_has_unseen_launches(self.original))
 
 
 @lru_cache(maxsize=16)
@@ -47,7 +49,12 @@ def built(edition: Edition) -> Built:
         kernel = counterpart(original.kernel, original.source, source)
     else:
         kernel = kernels_of(source)[edition.position]
-    return Built(source, kernel, workloads_for(request, source, kernel))
+    return Built(source, kernel, workloads_for(request, source, kernel), replace(edition, texts=()))
+
+
+@lru_cache(maxsize=4)
+def _has_unseen_launches(original: Edition) -> bool:
+    return has_unseen_launches(subject_of(built(original).workloads), original.request.workspace)
 
 
 def pairs_of(edition: Edition) -> list[tuple[Point, Point]]:

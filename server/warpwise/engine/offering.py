@@ -14,6 +14,7 @@ from warpwise.engine.offers import FileEdit, Offer, RewriteStep
 from warpwise.engine.other_launches import files_that_may_launch
 from warpwise.engine.variants import files_of, request_with
 from warpwise.rewrites.aliasing import overlap_conditions
+from warpwise.rewrites.launches import callers_of, editable_sites
 from warpwise.rewrites.registry import TECHNIQUES
 from warpwise.rewrites.rewrite import Subject
 from warpwise.search.shortlist import SURE_GAIN
@@ -45,6 +46,16 @@ class Offering:
             is_unsure=not measured and not is_sure,
             other_files=tuple(FileEdit(at, files[at].text, texts[at]) for at in others if texts[at] != files[at].text),
         )
+
+    def fixed_shape(self) -> str | None:
+        """Why the techniques that need another launch could not be tried."""
+        subject = self._built.subject
+        if subject.has_unseen_launches:
+            return f"The launch keeps its shape, since the kernel's uses in {self._other_files} cannot be edited."
+        callers = callers_of(subject)
+        if callers is None or not all(editable_sites(*each) for each in callers):
+            return "The launch keeps its shape, since not every use of the kernel is a plain <<<...>>> launch."
+        return None
 
     def nearness(self) -> str | None:
         """How near the device's limit the original is, if that is why there is little to gain."""

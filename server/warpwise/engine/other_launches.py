@@ -11,17 +11,31 @@ from warpwise.rewrites.rewrite import Subject
 _MOST_NAMED = 3
 
 
+def has_unseen_launches(subject: Subject, workspace: str | None) -> bool:
+    """Whether some file is known to use the kernel beyond the subject's workloads. A prototype is no use."""
+    index, name = _project(subject, workspace)[1], subject.kernel.name
+    declarers = index.declaring_kernel(name)
+    users = _unchecked_users(index, subject)
+    return any(path not in declarers or scanning.uses_function(index.code(path), name) for path in users)
+
+
 def files_that_may_launch(subject: Subject, workspace: str | None) -> str | None:
     """Those whose launches are not among the subject's workloads, in the workspace or the checkout around it."""
     path = absolute(subject.kernel.path)
-    root = min(root_of(path, workspace), checkout_of(path) or path, key=len)
-    index = index_of(list_files(root, str(Path(path).parent)), subject.source.texts, waits=True)
-    assert index is not None
+    root, index = _project(subject, workspace)
     if users := sorted(os.path.relpath(each, root) for each in _unchecked_users(index, subject)):
         return ", ".join(users[:_MOST_NAMED]) + " and more" * (len(users) > _MOST_NAMED)
     if path.endswith(HEADER_SUFFIXES) and not index.contexts(index.listing.spelling(path)):
         return "the files that include this one"
     return None if index.listing.is_complete else f"other files (there are over {MAX_FILES:,} to look through)"
+
+
+def _project(subject: Subject, workspace: str | None) -> tuple[str, Index]:
+    path = absolute(subject.kernel.path)
+    root = min(root_of(path, workspace), checkout_of(path) or path, key=len)
+    index = index_of(list_files(root, str(Path(path).parent)), subject.source.texts, waits=True)
+    assert index is not None
+    return root, index
 
 
 def _unchecked_users(index: Index, subject: Subject) -> list[str]:

@@ -88,6 +88,8 @@ class SearchRun:
         variant, offer = self._best()
         self._remember(variant or self._original)
         notes = [] if offer else [self._why_none()]
+        if fixed_shape := self._offering.fixed_shape():
+            notes.append(fixed_shape)
         if self._writer and self._writer.breakdown:
             notes.append(f"The search went on without the model: {self._writer.breakdown}")
         notes += [

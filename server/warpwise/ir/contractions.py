@@ -91,19 +91,18 @@ def tiled(found: Contraction, nest: Nest, count: Expr, least: int) -> Nest | Non
     along = Side(loop.counter, loop.type, first, depth, loop.end, turn)
     stages = list(_stages(found, tiling, along, elements, count))
     tiles = [each for stage in stages for each in stage.declarations]
-    if (
-        len(tiles) * max(load.size_bytes for load, _ in found.loads) * (space.scope.constant(elements) or 0)
-        > MOST_BYTES
-    ):
+    tile_bytes = max(load.size_bytes for load, _ in found.loads) * (space.scope.constant(elements) or 0)
+    if len(tiles) * tile_bytes > MOST_BYTES:
         return None
     filled = barrier()
     inner = _turns(tiling, loop, along, replaced(loop.body, *(pair for each in stages for pair in each.reads)))
     outer = Loop(loop.type, first.text, loop.start, loop.end, depth, (filled, *inner, barrier()))
-    body = tiling.jammed(replaced(space.body, (loop, outer)), [found.triangle] if found.triangle else [])
+    fills = tuple(each.fill for each in stages)
+    body = tiling.jammed(replaced(space.body, (loop, outer)), fills, [found.triangle] if found.triangle else [])
     if body is None:
         return None
     note = "// The block loads each tile once, with neighbouring threads on neighbouring elements."
-    body = replaced(body, (filled, (commented(stages[0].fill, note), *(each.fill for each in stages[1:]), filled)))
+    body = replaced(body, (filled, (commented(fills[0], note), *fills[1:], filled)))
     order = sorted(space.axes, key=lambda each: (3 if each.grid is None else each.grid, each.name in found.axes[1:]))
     if all(each.grid is None for each in space.axes):
         order.sort(key=lambda each: each.name in found.axes)

@@ -85,7 +85,7 @@ def with_halo(found: Window) -> Nest | None:
     if fits:
         reading = If(is_staged, (replace(reading, layout=replace(outer.layout, comments=())),), (outer,))
         fill = (If(is_staged, fill),)
-    body = tiling.jammed(replaced(tiling.after_setup(filled), (outer, reading)))
+    body = tiling.jammed(replaced(tiling.after_setup(filled), (outer, reading)), tuple(fill))
     if body is None:
         return None
     flag = (nest.local(BOOL, is_staged.text, all_of(dict.fromkeys(fits))),) if fits else ()

@@ -133,7 +133,10 @@ def _at(value: Expr, turn: Expr) -> Expr:
 
 
 def _folded(node: Expr) -> Expr:
-    if not isinstance(node, Binary) or node.operator not in "+-*" or None in (node.left.whole, node.right.whole):
+    if not isinstance(node, Binary) or node.operator not in "+-*":
+        return replace(node)
+    numbers = (node.left.whole, node.right.whole)
+    if None in numbers and 0 not in numbers:
         return replace(node)
     return {"+": node.left + node.right, "-": node.left - node.right, "*": node.left * node.right}[node.operator]
 

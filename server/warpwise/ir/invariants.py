@@ -48,7 +48,8 @@ def with_invariants_hoisted(nest: Nest) -> Nest:
 def with_uniform_values_shared(nest: Nest) -> Nest:
     """One thread works out what depends on the parameters alone. The very same nest if that would not pay."""
     analysis = analyse(nest)
-    found = [each for statement in nest.body for each in _uniform(analysis, statement)]
+    by_all = (each for each in nest.body if not _is_for_first_thread(each))
+    found = [each for statement in by_all for each in _uniform(analysis, statement)]
     values = {value: type for _, value, type in found}
     if sum(_cost(each, analysis.start) for each in values) < _WORTH_SHARING:
         return nest
@@ -62,6 +63,11 @@ def with_uniform_values_shared(nest: Nest) -> Nest:
     first = commented(declares[0], "// These are the same for every thread, so one works them out for the block.")
     body = replaced(nest.body, *((node, shared[value]) for node, value, _ in found))
     return nest.with_body((first, *declares[1:], work, *code("__syncthreads();"), commented(body[0], ""), *body[1:]))
+
+
+def _is_for_first_thread(statement: Stmt) -> bool:
+    is_first = Binary("==", THREAD_INDEX[0], ZERO)
+    return isinstance(statement, If) and not statement.otherwise and is_first in find(statement.condition, Binary)
 
 
 def _cost(expr: Expr, scope: Scope) -> int:

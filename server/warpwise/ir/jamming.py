@@ -78,14 +78,17 @@ def without_jumps(body: Body, scope: Scope) -> Body | None:
     return without_exits(mapped(body, change), "return", scope.negated)
 
 
-def jammed(outer: Analysis, body: Body, lanes: Sequence[Lane], tests: Sequence[Expr] = ()) -> Body | None:
+def jammed(
+    outer: Analysis, body: Body, lanes: Sequence[Lane], tests: Sequence[Expr] = (), to_come: Body = ()
+) -> Body | None:
     """What no lane changes is done once, and the rest in unrolled loops, with arrays for the locals that outlive one.
 
     The body sees the names of the analysed function, and has no `return`. A point that is past the edge, or fails
     `tests`, does the arithmetic of its `clamped` twin and touches no buffer that is written. Barriers stay barriers.
+    The locals that `to_come` uses are kept, since the caller will put it in.
     """
     fixed = [each for each in outer.function.body if isinstance(each, Declare) and each.name not in declared(body)]
-    idle = {each.name for each in unused(outer.function.body)}
+    idle = {each.name for each in unused(outer.function.body)} | (names(to_come) - declared(to_come))
     body = without_unused(outer.nest, replace(outer.function, body=body), idle).body
     analysis = Analysis(outer.nest, replace(outer.function, body=(*fixed, *body)))
     if not _is_plain(analysis, body):
@@ -93,7 +96,7 @@ def jammed(outer: Analysis, body: Body, lanes: Sequence[Lane], tests: Sequence[E
     jam = _Jam(analysis, lanes, tests, _deduced_types(outer))
     jam.settle(body)
     if lanes and (split := _with_loads_first(analysis, body, jam)) is not body:
-        return jammed(outer, split, lanes, tests)
+        return jammed(outer, split, lanes, tests, to_come)
     return jam.block(body, {}) if jam.is_possible(body) else None
 
 
@@ -147,7 +150,9 @@ def _is_local(lvalue: Expr, arrays: set[str]) -> bool:
 class _Jam:
     """A statement's needs are the counters of the lanes that it differs along, and the marks above."""
 
-    def __init__(self, analysis: Analysis, lanes: Sequence[Lane], tests: Sequence[Expr], deduced: Mapping[str, Type]) -> None:
+    def __init__(
+        self, analysis: Analysis, lanes: Sequence[Lane], tests: Sequence[Expr], deduced: Mapping[str, Type]
+    ) -> None:
         self._analysis, self._lanes, self._deduced = analysis, lanes, deduced
         self._tests = [*(each.test for each in lanes if each.test), *tests]
         self._needs = {name: {each.counter} for each in lanes for name in (each.counter, each.index.name)}

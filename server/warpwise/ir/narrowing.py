@@ -139,7 +139,8 @@ class _Narrowing:
             return replaced(expr, *((each, self._converted(each, element, scope)) for each in expr.items))
         if not (self._is_float(target, scope) and (new := self._in_float(expr, scope))):
             return self._inside(expr, scope)
-        if operands(expr, self._nest) and self._has_doubles(expr, scope):
+        is_formula = operands(expr, self._nest) or (isinstance(expr, Call) and scope.meaning(expr))
+        if is_formula and self._has_doubles(expr, scope):
             self._gains.append(expr)
         return new
 

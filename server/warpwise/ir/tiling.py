@@ -107,7 +107,7 @@ class Tiling:
         """The space's body, with the statement after the leading declarations that the whole block shares."""
         return replaced(self.space.body, (first := first_work(self.space, list(self.sides)), (statement, first)))
 
-    def jammed(self, body: Body, tests: Sequence[Expr] = ()) -> Body | None:
+    def jammed(self, body: Body, fills: Body, tests: Sequence[Expr] = ()) -> Body | None:
         """One point's body, for all the points of a thread, whether or not those are in range."""
         space, lanes, singles, own_tests = self.space, [], [], []
         for side in self.sides.values():
@@ -120,7 +120,7 @@ class Tiling:
             else:
                 singles.append(inside)
                 own_tests.append(less(index, side.end))
-        result = jammed(space.analysis, body, lanes, (*own_tests, *tests))
+        result = jammed(space.analysis, body, lanes, (*own_tests, *tests), fills)
         if result is None:
             return None
         singles = [each for each in singles if each.name in names(result)]

@@ -58,7 +58,7 @@ def transposed(found: Transposition, nest: Nest, width: Expr) -> Nest | None:
     padding = as_expr(max(1, _BANK_BYTES // found.loads[0][0].size_bytes))
     stage = staged(tiling, found.loads, (tiling.sides[y], tiling.sides[x]), threads * count, padding)
     filled = barrier()
-    body = tiling.jammed(replaced(tiling.after_setup(filled), *stage.reads))
+    body = tiling.jammed(replaced(tiling.after_setup(filled), *stage.reads), (stage.fill,))
     if body is None:
         return None
     note = f"// Loads run along {y} and stores along {x}, so that both are coalesced."

@@ -65,6 +65,8 @@ def callers_of(subject: Subject) -> list[tuple[Code, Kernel]] | None:
 
     None if it may be launched some other way: by a file with no workload, in a macro, or through its address.
     """
+    if subject.has_unseen_launches:
+        return None
     callers = {each.source.path: (each.source, each.kernel) for each in subject.workloads if each.site}
     own = {subject.source.path: (subject.source, subject.kernel)} | callers
     files = {each.path: (each, kernel) for source, kernel in own.values() for each in source.headers} | own

@@ -14,6 +14,8 @@ class Subject:
     source: SourceFile
     kernel: Kernel
     workloads: tuple[Workload, ...]
+    has_unseen_launches: bool = False
+    """Another file uses the kernel in a way that gave no workload, so its launch must keep its shape."""
 
     def launches(self) -> Iterator[tuple[Workload, Launch]]:
         """Of every workload, at each of its sizes."""
