@@ -138,3 +138,20 @@ def test_no_half_typed_launch_raises_anything_but_an_input_error():
             source = SourceFile("a.cu", KERNEL + "".join(parts))
             sites += sum(len(source.launches_of(kernel)) for kernel in source.kernels)
     assert sites > 80
+
+
+@pytest.mark.parametrize(
+    ("macros", "opening", "closing"),
+    [
+        ("#define BEGIN namespace lib {\n#define END }", "BEGIN", "END"),
+        ("#define BEGIN(name) namespace name { inline namespace v1 {\n#define END }}", "BEGIN(lib)", "END"),
+        ("#define BEGIN namespace lib {", "BEGIN", "}"),
+        ("#define END }", "namespace lib {", "END"),
+    ],
+)
+def test_a_macro_may_open_or_close_the_kernels_namespace(macros, opening, closing):
+    host = "void run(float* x) { lib::scale<float><<<8, 128>>>(x, 1000); }"
+    source = SourceFile("a.cu", f"{macros}\n{opening}\n{KERNEL}{closing}\n{host}\n")
+    (kernel,) = source.kernels
+    assert kernel.qualified_name.startswith("lib::") and kernel.template_parameters
+    assert [launch.grid for _, launch in launches(source)] == [(8, 1, 1)]

@@ -36,7 +36,21 @@ def mask(unit: Unit, path: str) -> bytearray:
             following = unit.written[start + len(written) : start + len(written) + 1]
             if _is_whole_statement(invocation.tokens, text_at(following, 0)):
                 _end_statement(data, written[-1], following[0])
+    _mask_scopes_of_macros(data, unit, path)
     return data
+
+
+def _mask_scopes_of_macros(data: bytearray, unit: Unit, path: str) -> None:
+    """A namespace that a macro opens or closes is left out of the tree. The declarations still know it."""
+    for scope in {scope for each in unit.declarations for scope in each.scopes}:
+        if scope.closing is None:
+            continue
+        opening = unit.written[slice(*unit.written_range(scope.start, scope.body))]
+        closing = unit.written[slice(*unit.written_range(scope.closing, scope.closing + 1))]
+        if opening[-1] != closing[-1] and (opening[-1].text, closing[-1].text) != ("{", "}"):
+            for token in (*opening, *closing):
+                if token.path == path and token.kind != "directive":
+                    blank(data, token.start, token.end)
 
 
 def _is_whole_statement(expansion: Sequence[Token], following: str) -> bool:

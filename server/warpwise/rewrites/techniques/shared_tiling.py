@@ -70,7 +70,7 @@ void launch(const float* in, float* out, int rows, int cols) {
     transpose<<<grid, block>>>(in, out, rows, cols);
 }
 ```
-"""
+"""  # noqa: E501
 
 from collections.abc import Iterator
 
