@@ -101,9 +101,9 @@ def test_a_wrong_answer_is_never_offered(only_the_model):
 def test_a_downloaded_model_is_used_unless_it_is_turned_off(small_model, empty_home, tmp_path):
     (empty_home / "models").mkdir()
     (empty_home / "models" / DEFAULT_MODEL.file_name).symlink_to(small_model)
-    (tmp_path / "a.cu").write_text(
-        "__global__ void mark(int* x) { *x = 1; }\nvoid run(int* x) { mark<<<1, 1>>>(x); }\n"
-    )
+    # Far from the device's limit, and no mechanical rewrite takes a `goto`.
+    kernel = "__global__ void count(volatile int* x) { int i = 0; again: *x += i; if (++i < 999) goto again; }"
+    (tmp_path / "a.cu").write_text(kernel + "\nvoid run(int* x) { count<<<1, 1>>>(x); }\n")
     command = ("optimize", tmp_path / "a.cu", "--device", "h200", "--budget", 15, "--max-candidates", 1, "--json")
     (with_model,), (without,) = warpwise(*command).rows, warpwise(*command, "--no-model").rows
     assert with_model["model_calls"] > without["model_calls"] == 0

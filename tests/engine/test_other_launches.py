@@ -66,7 +66,7 @@ def test_separate_buffers_at_one_launch_prove_nothing_of_another_file(tmp_path):
 
     assert conditions() == ()
     (tmp_path / "b.cu").write_text("void other(float* x) { sums<<<1, 8>>>(x, x + 8, 8); }")
-    assert "launches in b.cu were not checked" in conditions()[0]
+    assert "launches in b.cu were not checked" in conditions()[-1]
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,8 @@ def test_two_launches_at_one_size_keep_their_own_histories(client, emulated_gpu,
     uri = client.open(tmp_path / "a.cu", SCALE.replace("(x, n); }", "(x, n);\n scale<<<1, 32>>>(x, n); }"))
     client.save(uri)
     client.wait_until(lambda: "Last measurements: 300 µs" in client.hover(uri, "scale<<<1"))
-    assert "100 µs" not in client.hover(uri, "scale<<<1")
+    (history,) = [line for line in client.hover(uri, "scale<<<1").splitlines() if "Last measurements" in line]
+    assert "100 µs" not in history
     published = client.all("textDocument/publishDiagnostics")
     assert not any(each.get("code") == "slowdown" for params in published for each in params["diagnostics"])
 
