@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 
@@ -134,3 +135,28 @@ def test_a_naive_product_ends_tiled_blocked_and_vectorised():
 )
 def test_what_is_declined(text):
     assert proposals("register_blocking", text) == []
+
+
+def test_blocking_a_flat_index_leaves_no_empty_loop_and_no_untrue_comment():
+    text = """__global__ void kernel(const float* a, const float* b, float* c, int count, int n) {
+    const size_t first = static_cast<size_t>(blockIdx.x) * n * n;
+    const int row = threadIdx.y;
+    const int col = threadIdx.x;
+
+    // The dot product.
+    float sum = 0.0f;
+    for (int p = 0; p < n; ++p) sum += a[first + row * n + p] * b[first + p * n + col];
+    c[first + row * n + col] = sum;
+}
+
+void launch(const float* a, const float* b, float* c, int count, int n) {
+    kernel<<<count, dim3(n, n)>>>(a, b, c, count, n);
+}
+"""
+    flat = next(each.text for each in proposals("tune_block", text) if "One flat index" in each.text)
+    blocked = [each.text for each in proposals("register_blocking", flat)]
+    assert any("blockIdx.y" in each for each in blocked)
+    for each in blocked:
+        assert not re.search(r"\) \{\s*\}", each)
+        assert ("One flat index" in each) == ("blockIdx.y" not in each)
+        assert "// The dot product." in each

@@ -6,7 +6,7 @@ from dataclasses import replace
 from warpwise.ir.analysis import Analysis
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import Block, Body, Declare, Function, If, Loop, Stmt, While
-from warpwise.ir.tree import find, names, names_in_text, replaced
+from warpwise.ir.tree import Tree, find, names, names_in_text, replaced
 
 
 def unused(body: Body) -> list[Declare]:
@@ -29,8 +29,25 @@ def without_unused(nest: Nest, function: Function, keeping: Collection[str] = ()
         for each in unused(function.body)
         if each.name not in keeping and (each.value is None or analysis.is_pure(each.value))
     ]:
-        function = replace(function, body=replaced(function.body, *((each, ()) for each in dead)))
+        ids = set(map(id, dead))
+        gone = (each for each in find(function.body, Stmt) if _holds_only(analysis, each, ids))
+        function = replace(function, body=replaced(function.body, *((each, ()) for each in gone)))
     return function
+
+
+def _holds_only(analysis: Analysis, statement: Stmt, dead: set[int]) -> bool:
+    """A loop or a branch goes with the last of its statements."""
+    head: Tree
+    match statement:
+        case Loop():
+            head, inner = (statement.start, statement.stop, statement.step), statement.body
+        case If(condition, then, otherwise):
+            head, inner = condition, (*then, *otherwise)
+        case Block():
+            head, inner = (), statement.body
+        case _:
+            return id(statement) in dead
+    return bool(inner) and all(_holds_only(analysis, each, dead) for each in inner) and analysis.is_pure(head)
 
 
 def _needed(rest: tuple[Stmt, ...]) -> set[str]:

@@ -7,6 +7,7 @@ from tree_sitter import Node
 
 from warpwise.domain.errors import InputError
 from warpwise.ir.cleaning import unused, without_unused
+from warpwise.ir.mapping_notes import outdated_notes
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import Cast, Declare, Function
 from warpwise.ir.nodes import Node as IrNode
@@ -114,7 +115,9 @@ class _KernelFile:
             for each in (old.body, with_comments_of(old.body, new.body))
         )
         if new_lines != old_lines:
-            yield Edit(body.byte_range, self._ending.join(("{", *new_lines, f"{margin}}}")))
+            outdated = outdated_notes(self._old, self._nest)
+            lines = (line for line in new_lines if line.strip() not in outdated)
+            yield Edit(body.byte_range, self._ending.join(("{", *lines, f"{margin}}}")))
 
     def _head(self) -> Iterator[Edit]:
         nest, code, kernel = self._nest, self._code, self._kernel

@@ -43,6 +43,7 @@ void launch(float* a, const float* b, int rows, int cols) {
 from collections.abc import Iterator, Sequence
 
 from warpwise.ir.analysis import analyse
+from warpwise.ir.mapping_notes import ALONG_X
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import ONE, THREAD_INDEX, WARP, Expr, as_expr
 from warpwise.ir.scheduling import arranged, distributed, last_loop, unfused, with_threads_swapped
@@ -85,7 +86,7 @@ def _remapped(space: Space) -> Iterator[Proposal]:
             continue
         for arrangement in _arrangements(space, opened, order):
             if result := arrangement.bound():
-                note = f"threadIdx.x runs along {order[0]}, so that a warp touches neighbouring elements."
+                note = f"{ALONG_X} {order[0]}, so that a warp touches neighbouring elements."
                 yield Proposal(
                     arrangement.noted(result, note),
                     f"Gave neighbouring threads neighbouring values of {order[0]}.",

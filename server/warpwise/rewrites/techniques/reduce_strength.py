@@ -49,6 +49,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from warpwise.ir.angles import with_joint_angles
 from warpwise.ir.hoisting import moves_loads
+from warpwise.ir.mapping_notes import GRID_INDICES
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import WARP, as_expr
 from warpwise.ir.powers import with_products
@@ -100,7 +101,7 @@ def _grids(nest: Nest) -> Iterator[Proposal]:
         arrangement = arranged(opened, order, (as_expr(width), as_expr(_THREADS // width)))
         if arrangement and (result := arrangement.bound()):
             yield Proposal(
-                arrangement.noted(result, "The grid gives each index, so that none is divided out of a flat one."),
+                arrangement.noted(result, GRID_INDICES),
                 f"Took {listed(order)} from the grid, in blocks of {width} by {_THREADS // width}.",
                 "Every thread divided its flat index to find them.",
             )

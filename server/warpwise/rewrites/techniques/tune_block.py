@@ -41,6 +41,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
+from warpwise.ir.mapping_notes import FLAT_INDEX
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import Expr, Name, as_expr
 from warpwise.ir.scheduling import arranged, free_constants, fused, index_type
@@ -108,8 +109,8 @@ def _flattened(space: Space, threaded: Sequence[Axis]) -> Iterator[Proposal]:
     flat = fused(replace(space, nest=nest), order, index_type(space)) if len(order) > 1 else replace(space, nest=nest)
     flat = flat and arranged(flat, [flat.axes[-1].name], [threads])
     if flat and (result := flat.bound()):
-        note = "One flat index, so that every block is full whatever the sizes."
-        yield Proposal(flat.noted(result, note), f"Packed the work into blocks of {_FLAT_THREADS} threads.", _WHY)
+        summary = f"Packed the work into blocks of {_FLAT_THREADS} threads."
+        yield Proposal(flat.noted(result, FLAT_INDEX), summary, _WHY)
 
 
 TECHNIQUE = Technique("tune_block", "Tune the block shape", _proposals)
