@@ -160,3 +160,40 @@ void launch(const float* a, const float* b, float* c, int count, int n) {
         assert not re.search(r"\) \{\s*\}", each)
         assert ("One flat index" in each) == ("blockIdx.y" not in each)
         assert "// The dot product." in each
+
+
+SMOOTH = """__global__ void kernel(const float* in, float* out, int rows, int cols, int depth) {
+    const int col = blockIdx.x * 32 + threadIdx.x;
+    const int row = blockIdx.y * 8 + threadIdx.y;
+    if (col >= cols || row >= rows) return;
+    for (int d = 0; d < depth; d++) {
+        float sum = 0.0f;
+        for (int tap = 0; tap < 3; tap++) {
+            const int from = col + tap - 1;
+            if (from >= 0 && from < cols) sum += in[(row * cols + from) * depth + d];
+        }
+        out[(row * cols + col) * depth + d] = sum;
+    }
+}
+
+void launch(const float* in, float* out, int rows, int cols, int depth) {
+    if (in) kernel<<<dim3((cols + 31) / 32, (rows + 7) / 8), dim3(32, 8)>>>(in, out, rows, cols, depth);
+}
+"""
+
+
+@pytest.mark.parametrize("earlier", ["block_per_row", "coalesce_access", "coalesce_access coarsen_threads"])
+def test_blocking_after_other_steps_leaves_tidy_code(earlier):
+    before = SMOOTH
+    for technique in earlier.split():
+        before = first(technique, before).text
+    blocked = [each.text for each in proposals("register_blocking", before)]
+    assert blocked
+    for text in blocked:
+        assert not re.search(r"[-+] 0\b|[-+] \d+ [-+] \d", text[: text.index("void launch")])
+        assert ("lanes_per_row" in text) == ("lanes of a row" in text) == bool(re.search(r"[(, ]lanes[,)]", text))
+        assert ("at its cap" in text) == ("MAX_BLOCKS" in text)
+        depth = 0
+        for line in text[text.index("void launch") :].splitlines():
+            assert line.startswith("    " * (depth - line.lstrip().startswith("}")) + line.lstrip())
+            depth += line.count("{") - line.count("}")

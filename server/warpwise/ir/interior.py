@@ -1,9 +1,25 @@
 """Away from an axis's edges, a body's boundary tests all go one way, and can be dropped."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
-from warpwise.ir.nodes import TRUE, Binary, Block, Body, Call, Choice, Expr, If, Index, Literal, Loop, Node, Stmt, Unary
+from warpwise.ir.nodes import (
+    ONE,
+    TRUE,
+    Binary,
+    Block,
+    Body,
+    Call,
+    Choice,
+    Expr,
+    If,
+    Index,
+    Literal,
+    Loop,
+    Node,
+    Stmt,
+    Unary,
+)
 from warpwise.ir.polynomial import Polynomial
 from warpwise.ir.scope import Scope
 from warpwise.ir.space import Space
@@ -32,11 +48,14 @@ def strictest(scope: Scope, tests: Sequence[Expr]) -> list[Expr]:
     return [test for _, test in kept.values()]
 
 
-def folded(scope: Scope, value: Expr) -> Expr:
-    """Integer arithmetic, with its constants brought together."""
+def folded(scope: Scope, value: Expr, integers: Iterable[str] = ()) -> Expr:
+    """Integer arithmetic, with its constants brought together. `integers` are names that the scope has yet to get."""
+    as_numbers = dict.fromkeys(integers, ONE)
 
     def change(node: Node) -> Expr | None:
-        if not (isinstance(node, Binary) and node.operator in "+-*" and scope.is_integer(node)):
+        if not (isinstance(node, Binary) and node.operator in "+-*"):
+            return None
+        if not scope.is_integer(substituted(node, as_numbers)):
             return None
         left, right = node.left, node.right
         if isinstance(right, Binary) and right.operator == "-" and node.operator == "+":
@@ -150,7 +169,7 @@ class _Interior:
                     name: end if name == self._axis else as_type(scope, types[name], end)
                     for name, end in zip(ranges, corner, strict=True)
                 }
-                yield folded(scope, substituted(plain, values))
+                yield folded(scope, substituted(plain, values), names(self._ends))
 
 
 def _is_signed(scope: Scope, test: Expr) -> bool:

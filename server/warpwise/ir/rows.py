@@ -8,6 +8,7 @@ from warpwise.ir.analysis import Access, Analysis
 from warpwise.ir.building import expr
 from warpwise.ir.lanes import SharedLoop, among_lanes, shareable
 from warpwise.ir.lengths import mean_length
+from warpwise.ir.mapping_notes import LANES_OF_A_ROW
 from warpwise.ir.nest import Nest
 from warpwise.ir.nodes import WARP, Block, Body, Call, Declare, Expr, If, Loop, Name, While
 from warpwise.ir.promotion import promoted
@@ -122,7 +123,7 @@ def in_rows(plan: Plan, width: Width) -> Nest | None:
         nest, rows = replace(nest, bounds=(threads,) if nest.bounds else ()), threads // lanes
     space = _along_y(replace(space, nest=replace(nest, launch=launch)), rows)
     result = space and space.bound(block={0: lanes})
-    note = f"The blockDim.x lanes of a row share its turns over {plan.counter}."
+    note = f"{LANES_OF_A_ROW} {plan.counter}."
     return space.noted(result, note) if space and result else None
 
 

@@ -25,8 +25,9 @@ QUERIES = frozenset({
 })  # fmt: skip
 _PURE = frozenset({
     *MATH_FUNCTIONS, *(f"{name}f" for name in MATH_FUNCTIONS), *SCALARS, *CASTS, *QUERIES,
-    "min", "max", "abs", "sizeof", "dim3", "ceil_div", "__mul24", "__umul24", "__ldg", "return", "if",
+    "min", "max", "abs", "sizeof", "dim3", "ceil_div", "__mul24", "__umul24", "__ldg", "return", "if", "while",
 })  # fmt: skip
+_NOT_LOCAL = (".", "->", "::", "*")
 _CONTAINERS = ("namespace_definition", "linkage_specification", "declaration_list")
 _TYPES = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
 
@@ -154,7 +155,7 @@ class Outline:
             for each in bodies:
                 body = each.node.child_by_field_name("body") if each.node else None
                 expanded = each.home.source.expand(each.home.text(body.byte_range), body.start_byte) if body else "="
-                if self._has_effects(tokenize(expanded), entered | {name}):
+                if self._has_effects(_without_local_updates(tokenize(expanded)), entered | {name}):
                     return True
         return False
 
@@ -193,3 +194,16 @@ def _kind(node: Node, declarator: Node) -> Literal["function", "prototype", "var
 
 def _is_device(definition: Definition) -> bool:
     return any(token.text == "__device__" for token in definition.tokens)
+
+
+def _without_local_updates(body: Sequence[Token]) -> list[Token]:
+    """Less the operators that assign to the plain numbers which a function's body declares first of all."""
+    own, start = set(), 1
+    while text_at(body, start) in ("int", "unsigned", "long", "size_t") and text_at(body, start + 2) == "=":
+        own.add(body[start + 1].text)
+        start = next((at for at in range(start, len(body)) if body[at].text == ";"), len(body)) + 1
+    return [
+        token
+        for at, token in enumerate(body)
+        if not (token.text in ASSIGNMENTS and body[at - 1].text in own and body[at - 2].text not in _NOT_LOCAL)
+    ]

@@ -11,7 +11,7 @@ from warpwise.ir.printing import Printer
 from warpwise.ir.scope import Scope
 from warpwise.ir.tree import replaced, rewritten
 from warpwise.rewrites.dimensions import AXES
-from warpwise.rewrites.editing import Edit, fresh_name, indent_step, indentation, insertion, newline, surrounded
+from warpwise.rewrites.editing import Edit, fresh_name, indent_step, insertion, surrounded
 from warpwise.rewrites.empty_grids import tests_for_blocks
 from warpwise.rewrites.host_formula import Host, as_parameter
 from warpwise.rewrites.launches import BLOCK, Shape, dim3_arguments, dimension_names, reshaped, tests_around
@@ -130,8 +130,7 @@ class _Writer:
             lines, launches = [*lines, *declarations], [launch]
         if guard := self.guard():
             lines, launches = [], [f"if ({guard}) {{", *map(self._indented, (*lines, *launches)), "}"]
-        gap = newline(code, self._site.at) + indentation(code, self._site.at)
-        return [*surrounded(code, statement, lines), Edit(statement.byte_range, gap.join(launches))]
+        return [*surrounded(code, statement, [*lines, *launches[:-1]]), Edit(statement.byte_range, launches[-1])]
 
     def _locals(self, file: Relaunch) -> tuple[dict[str, str], list[str]]:
         """The host's name for each of the launch's locals, and the lines that declare those that it lacks."""

@@ -44,6 +44,7 @@ void launch(float* x, int n, float rate, float time) {
 
 from collections.abc import Iterator
 
+from warpwise.ir.mapping_notes import CAPPED_GRID
 from warpwise.ir.nest import Nest
 from warpwise.ir.sampling import sampled
 from warpwise.ir.scheduling import capped
@@ -79,9 +80,8 @@ def _proposals(nest: Nest) -> Iterator[Proposal]:
             else None
         )
         if coarse and (result := coarse.bound()):
-            note = "Each thread takes several elements once the grid is at its cap."
             yield Proposal(
-                coarse.noted(result, note),
+                coarse.noted(result, CAPPED_GRID),
                 f"Capped the grid at about {most} blocks, which loop over {axis.name}.",
                 _WHY,
             )
