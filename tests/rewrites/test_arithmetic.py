@@ -258,3 +258,18 @@ def test_any_order_of_them_keeps_a_generated_kernel_s_results(seed):
             after = rng.choice(found).text
     assert after != before
     assert_equivalent(before, after)
+
+
+@pytest.mark.parametrize("host", ["", "wide total;\n"])
+def test_an_alias_goes_with_its_last_use(host):
+    text = f"""using wide = double;
+{host}
+__global__ void kernel(const float* x, float* y) {{
+    wide square = x[threadIdx.x];
+    square *= square;
+    y[threadIdx.x] = square;
+}}
+"""
+    after = first("single_precision", text).text
+    assert "float square" in after
+    assert ("using wide" in after) == bool(host)

@@ -197,3 +197,24 @@ def test_blocking_after_other_steps_leaves_tidy_code(earlier):
         for line in text[text.index("void launch") :].splitlines():
             assert line.startswith("    " * (depth - line.lstrip().startswith("}")) + line.lstrip())
             depth += line.count("{") - line.count("}")
+
+
+def test_a_new_block_size_is_set_in_the_constant_of_a_launch_with_cases():
+    text = """__global__ void kernel(const float* in, float* out, int rows, int cols) {
+    const size_t index = (size_t)blockIdx.x * 256 + threadIdx.x;
+    if (index >= (size_t)rows * cols) return;
+    const int col = index % cols;
+    const int row = index / cols;
+    float sum = 0.0f;
+    for (int tap = 0; tap < 3; tap++) sum += in[min(row + tap, rows - 1) * cols + col];
+    out[index] = sum;
+}
+
+void launch(const float* in, float* out, int rows, int cols) {
+    kernel<<<((size_t)rows * cols + 255) / 256, 256>>>(in, out, rows, cols);
+}
+"""
+    blocked = next(each.text for each in proposals("register_blocking", text) if "(size_t)((" in each.text)
+    tuned = first("tune_block", blocked).text
+    assert tuned.count("dim3") == blocked.count("dim3")
+    assert tuned.count("constexpr") == blocked.count("constexpr")

@@ -56,10 +56,15 @@ def _clip(nest: Nest, analysis: Analysis, loop: Loop, gate: If, condition: Expr)
     leaves = gate.then == (Jump("continue"),)
     left = replace(gate, condition=scope.negated(all_of(others)) if leaves else all_of(others))
     body = replaced(loop.body, (gate, left if others else () if leaves else gate.then))
-    first, last = nest.fresh(f"{loop.counter} begin"), nest.fresh(f"{loop.counter} end")
-    bounds = [nest.local(loop.type, name, value) for name, value in ((first, start), (last, end))]
+    bounds = []
+    if start != loop.start:
+        bounds.append(nest.local(loop.type, nest.fresh(f"{loop.counter} begin"), start))
+        loop = replace(loop, start=expr(bounds[-1].name))
+    if end != loop.end:
+        bounds.append(nest.local(loop.type, nest.fresh(f"{loop.counter} end"), end))
+        loop = replace(loop, stop=expr(bounds[-1].name), is_inclusive=False)
     note = commented(bounds[0], "// The bounds skip what lies outside, so the loop need not test for it.")
-    return note, bounds[1], replace(loop, start=expr(first), stop=expr(last), is_inclusive=False, body=body)
+    return note, *bounds[1:], replace(loop, body=body)
 
 
 def _bound(analysis: Analysis, loop: Loop, gate: If, test: Expr) -> tuple[bool, Expr] | None:

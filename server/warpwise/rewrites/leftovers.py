@@ -1,4 +1,4 @@
-"""Removes the variables, macros and helpers that an edit has left without a use."""
+"""Removes the variables, macros, aliases and helpers that an edit has left without a use."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -94,6 +94,8 @@ def _is_removable(definition: Definition) -> bool:
         return is_alone and "extern" not in head and ("const" in head or "constexpr" in head)
     if definition.kind == "function":
         return not definition.is_kernel and not {"__device__", "static", "inline", "constexpr"}.isdisjoint(head)
+    if definition.kind == "type" and definition.node:
+        return definition.node.type == "alias_declaration"
     return definition.kind == "macro"
 
 

@@ -279,7 +279,8 @@ class Code(Outline):
         if after == "[":
             return False
         if after == "(":
-            return last > index and tokens[last].text not in QUERIES
+            is_method = any(each.text in (".", "->") for each in tokens[index:last])
+            return is_method and tokens[last].text not in QUERIES
         if after in ASSIGNMENTS:
             return before != "*"
         if before == "&":
