@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import path from "node:path";
 import { test, type TestContext } from "node:test";
+import { setTimeout } from "node:timers/promises";
 
 import { Environment, type Job } from "../src/setup/environment";
 import { lastWords, run } from "../src/setup/process";
@@ -84,4 +85,18 @@ test("arguments reach a program as they are, and a missing program is a result",
   const { output } = await run([process.execPath, "-p", "process.argv[1]", argument], { cwd: tmpdir() });
   assert.deepEqual(output, [argument]);
   assert.match(lastWords(await run(["/no/such/program"], { cwd: tmpdir() })), /ENOENT/);
+  assert.match(lastWords(await run([path.join(process.execPath, "a")], { cwd: tmpdir() })), /ENOTDIR/);
+});
+
+test("Cancel ends a program's children too", async (context) => {
+  const { folder } = setUp(context);
+  const cancel = new AbortController();
+  const build = "(echo started; /bin/sleep 0.3; echo > built) & wait";
+  const { ok } = await run(["/bin/sh", "-c", build], {
+    cwd: folder,
+    signal: cancel.signal,
+    onOutput: () => cancel.abort(),
+  });
+  await setTimeout(600);
+  assert.ok(!ok && !existsSync(path.join(folder, "built")));
 });

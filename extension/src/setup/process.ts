@@ -1,6 +1,8 @@
 /** Runs a program to its end. There is never a shell, so an argument is only ever an argument. */
 
-import { spawn } from "node:child_process";
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import path from "node:path";
 import { createInterface } from "node:readline";
 
 export interface RunOptions {
@@ -26,16 +28,19 @@ export function childEnvironment(): NodeJS.ProcessEnv {
   return { ...Object.fromEntries(kept), PYTHONUTF8: "1", NO_COLOR: "1" };
 }
 
-export function run([program = "", ...args]: readonly string[], options: RunOptions): Promise<Finished> {
+/** After a cancel it still waits for the end, so that the next run does not meet this one in the same folder. */
+export async function run([program = "", ...args]: readonly string[], options: RunOptions): Promise<Finished> {
   const { cwd, signal, onOutput, onRemark } = options;
   const output: string[] = [];
   const remarks: string[] = [];
-  return new Promise((resolve) => {
+  let stop = (): void => undefined;
+  try {
+    signal?.throwIfAborted();
     const child = spawn(program, args, {
       cwd,
-      signal,
       env: childEnvironment(),
       stdio: ["ignore", "pipe", "pipe"],
+      detached: process.platform !== "win32",
       windowsHide: true,
     });
     createInterface(child.stdout).on("line", (line) => {
@@ -46,9 +51,36 @@ export function run([program = "", ...args]: readonly string[], options: RunOpti
       remarks.push(line);
       onRemark?.(line);
     });
-    child.on("error", (error) => resolve({ ok: false, output, remarks: [error.message] }));
-    child.on("close", (status) => resolve({ ok: status === 0, output, remarks }));
-  });
+    stop = () => killTree(child);
+    signal?.addEventListener("abort", stop);
+    process.once("exit", stop);
+    const [status] = (await once(child, "close")) as [number | null];
+    return { ok: status === 0, output, remarks };
+  } catch (error) {
+    // Some failures to start are thrown, as for a damaged program on Windows, and others are emitted.
+    return { ok: false, output, remarks: [error instanceof Error ? error.message : String(error)] };
+  } finally {
+    signal?.removeEventListener("abort", stop);
+    process.off("exit", stop);
+  }
+}
+
+/** pip's compilers would otherwise go on building llama.cpp for minutes. */
+function killTree(child: ChildProcess): void {
+  if (child.pid === undefined) return;
+  try {
+    if (process.platform === "win32") {
+      const taskkill = path.join(process.env.SystemRoot ?? "C:\\Windows", "System32", "taskkill.exe");
+      execFileSync(taskkill, ["/pid", String(child.pid), "/t", "/f"], { stdio: "ignore", windowsHide: true });
+    } else {
+      process.kill(-child.pid, "SIGKILL");
+    }
+  } catch {
+    child.kill();
+  }
+  // A descendant that has left the tree may hold these open.
+  child.stdout?.destroy();
+  child.stderr?.destroy();
 }
 
 /** Tools end with their verdict. */

@@ -18,6 +18,8 @@ export function creation({ python, uv }: Tools, folder: string): string[] {
 export function installation(uv: string | undefined, python: string): string[] {
   // Compiling every module would delay the first hint, and most are never imported.
   const pipOptions = ["--disable-pip-version-check", "--no-input", "--prefer-binary", "--no-compile"];
+  // A pip.conf with `user = true` would refuse any environment.
+  pipOptions.push("--no-user");
   return uv ? [uv, "pip", "install", "--python", python] : [python, "-m", "pip", "install", ...pipOptions];
 }
 
