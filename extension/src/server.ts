@@ -53,7 +53,7 @@ export class Server {
 
   /** Waits for a start that is under way, and throws its failure. */
   async connected(): Promise<Client> {
-    await this.starting;
+    await this.started();
     if (this.state.kind === "failed") throw this.state.error;
     if (!this.client) throw new vscode.CancellationError();
     return this.client;
@@ -76,13 +76,18 @@ export class Server {
   }
 
   async sendSettings(): Promise<void> {
-    await this.starting;
+    await this.started();
     await this.client?.sendNotification(DidChangeConfigurationNotification.type, { settings: serverSettings() });
   }
 
   /** For when the command line has changed what the server reads. */
   async refresh(): Promise<void> {
     await (await this.connected()).sendNotification("warpwise/refresh", {});
+  }
+
+  /** Another start may be queued during the wait, and it takes the client away. */
+  private async started(): Promise<void> {
+    for (let awaited; awaited !== this.starting;) await (awaited = this.starting);
   }
 
   private async start(): Promise<void> {
