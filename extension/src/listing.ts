@@ -8,6 +8,7 @@ import { agrees, whileWaiting, withProgress } from "./messages";
 import type { ListingLine, Listings, Target } from "./protocol";
 import type { Server } from "./server";
 import { isSameUri } from "./source";
+import { closeTabs } from "./tabs";
 
 const SCHEME = "warpwise-listing";
 const METHOD = "warpwise/ptx";
@@ -43,7 +44,10 @@ export class ListingViews implements vscode.Disposable {
     vscode.window.onDidChangeVisibleTextEditors(() => this.tidy()),
   );
 
-  constructor(private readonly server: Server) {}
+  constructor(private readonly server: Server) {
+    // A reloaded window brings the tabs back, but not their texts.
+    void closeTabs(SCHEME);
+  }
 
   async open(form: Form, target: Target): Promise<void> {
     const source = vscode.window.activeTextEditor;

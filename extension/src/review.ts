@@ -10,6 +10,7 @@ import { rewritePage } from "./pages/rewrite";
 import { Panel } from "./panel";
 import type { Decision, Rewrite } from "./protocol";
 import { isSameUri, revealSource } from "./source";
+import { closeTabs, tabsOf } from "./tabs";
 import { fileName } from "./wording";
 
 const SCHEME = "warpwise-rewrite";
@@ -22,7 +23,10 @@ export class Reviews implements vscode.Disposable {
   private queue: Promise<unknown> = Promise.resolve();
   private settle: ((decision: Decision) => void) | undefined;
 
-  constructor(private readonly root: vscode.Uri) {}
+  constructor(private readonly root: vscode.Uri) {
+    // A reloaded window brings the tabs back, but not their texts.
+    void closeTabs(SCHEME);
+  }
 
   /** One at a time, so that Accept can mean only one rewrite. */
   review(rewrite: Rewrite, withdrawn: AbortSignal): Promise<Decision> {
@@ -52,7 +56,7 @@ export class Reviews implements vscode.Disposable {
       const summary = await this.openSummary(rewrite);
       // A diff is side by side only while it is wide.
       await setLayout(widened(await currentLayout(), vscode.window.tabGroups.activeTabGroup.viewColumn));
-      const closing = vscode.window.tabGroups.onDidChangeTabs(() => diffTabs().length || discard());
+      const closing = vscode.window.tabGroups.onDidChangeTabs(() => tabsOf(SCHEME).length || discard());
       opened.push(closing, warnOfEdits(rewrite, summary), summary.tab.onDidDispose(discard), summary.tab);
       await vscode.commands.executeCommand("setContext", "warpwise.reviewing", true);
       return await decided;
@@ -98,7 +102,7 @@ export class Reviews implements vscode.Disposable {
   private async close(): Promise<void> {
     this.settle = undefined;
     await vscode.commands.executeCommand("setContext", "warpwise.reviewing", false);
-    await vscode.window.tabGroups.close(diffTabs());
+    await closeTabs(SCHEME);
     this.texts.clear();
   }
 }
@@ -106,13 +110,21 @@ export class Reviews implements vscode.Disposable {
 /** The server would refuse the edit. Said at once, the user can still undo and accept. */
 function warnOfEdits(rewrite: Rewrite, summary: Panel): vscode.Disposable {
   const edited = new Set<string>();
-  return vscode.workspace.onDidChangeTextDocument(({ document }) => {
+  const compare = (document: vscode.TextDocument) => {
     const file = rewrite.files.find(({ uri }) => isSameUri(uri, document.uri.toString()));
     if (!file) return;
-    if (document.getText().replaceAll("\r", "") === file.before.replaceAll("\r", "")) edited.delete(file.uri);
+    if (bare(document.getText()) === bare(file.before)) edited.delete(file.uri);
     else edited.add(file.uri);
     summary.show(rewritePage(rewrite, [...edited]));
-  });
+  };
+  // A rewrite that waited behind another may be out of date already.
+  vscode.workspace.textDocuments.forEach(compare);
+  return vscode.workspace.onDidChangeTextDocument(({ document }) => compare(document));
+}
+
+/** The editor drops a byte order mark, and makes line ends alike. */
+function bare(text: string): string {
+  return text.replace(/^\uFEFF|\r/g, "");
 }
 
 async function currentLayout(): Promise<Layout> {
@@ -122,10 +134,4 @@ async function currentLayout(): Promise<Layout> {
 async function setLayout(layout: Layout): Promise<void> {
   // A lone group has no size to set.
   if (groupCount(layout.groups) > 1) await vscode.commands.executeCommand("vscode.setEditorLayout", layout);
-}
-
-function diffTabs(): vscode.Tab[] {
-  return vscode.window.tabGroups.all
-    .flatMap((group) => group.tabs)
-    .filter(({ input }) => input instanceof vscode.TabInputTextDiff && input.modified.scheme === SCHEME);
 }
