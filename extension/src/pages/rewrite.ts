@@ -21,12 +21,13 @@ ${!edited.length && html`<a class="button" href="${commandLink("acceptRewrite")}
 </header>
 ${edited.length > 0 && editedWarning(edited)}
 ${files.length > 1 && html`<p class="warning">This changes ${files.length} files, each in a tab above: ${names}.</p>`}
-<div class="columns">
+<div class="columns"><div>
 ${conditions.length > 0 && section("Assumptions", assumptions)}
 ${section("Steps", stepList(rewrite.steps))}
+</div><div>
 ${section("Evidence", list([gainEvidence(rewrite), rewrite.verificationText, rewrite.numericsText, ...rewrite.notes]))}
 ${conditions.length === 0 && section("Assumptions", assumptions)}
-</div>`;
+</div></div>`;
 }
 
 function editedWarning(edited: readonly string[]): Html {
