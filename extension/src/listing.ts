@@ -8,7 +8,6 @@ import { agrees, whileWaiting, withProgress } from "./messages";
 import type { ListingLine, Listings, Target } from "./protocol";
 import type { Server } from "./server";
 import { isSameUri } from "./source";
-import { closeTabs } from "./tabs";
 
 const SCHEME = "warpwise-listing";
 const METHOD = "warpwise/ptx";
@@ -44,10 +43,7 @@ export class ListingViews implements vscode.Disposable {
     vscode.window.onDidChangeVisibleTextEditors(() => this.tidy()),
   );
 
-  constructor(private readonly server: Server) {
-    // A reloaded window brings the tabs back, but not their texts.
-    void closeTabs(SCHEME);
-  }
+  constructor(private readonly server: Server) {}
 
   async open(form: Form, target: Target): Promise<void> {
     const source = vscode.window.activeTextEditor;

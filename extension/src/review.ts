@@ -10,7 +10,6 @@ import { rewritePage } from "./pages/rewrite";
 import { Panel } from "./panel";
 import type { Decision, Rewrite } from "./protocol";
 import { isSameUri, revealSource } from "./source";
-import { closeTabs, tabsOf } from "./tabs";
 import { fileName } from "./wording";
 
 const SCHEME = "warpwise-rewrite";
@@ -23,10 +22,7 @@ export class Reviews implements vscode.Disposable {
   private queue: Promise<unknown> = Promise.resolve();
   private settle: ((decision: Decision) => void) | undefined;
 
-  constructor(private readonly root: vscode.Uri) {
-    // A reloaded window brings the tabs back, but not their texts.
-    void closeTabs(SCHEME);
-  }
+  constructor(private readonly root: vscode.Uri) {}
 
   /** One at a time, so that Accept can mean only one rewrite. */
   review(rewrite: Rewrite, withdrawn: AbortSignal): Promise<Decision> {
@@ -56,7 +52,7 @@ export class Reviews implements vscode.Disposable {
       const summary = await this.openSummary(rewrite);
       // A diff is side by side only while it is wide.
       await setLayout(widened(await currentLayout(), vscode.window.tabGroups.activeTabGroup.viewColumn));
-      const closing = vscode.window.tabGroups.onDidChangeTabs(() => tabsOf(SCHEME).length || discard());
+      const closing = vscode.window.tabGroups.onDidChangeTabs(() => diffTabs().length || discard());
       opened.push(closing, warnOfEdits(rewrite, summary), summary.tab.onDidDispose(discard), summary.tab);
       await vscode.commands.executeCommand("setContext", "warpwise.reviewing", true);
       return await decided;
@@ -102,7 +98,7 @@ export class Reviews implements vscode.Disposable {
   private async close(): Promise<void> {
     this.settle = undefined;
     await vscode.commands.executeCommand("setContext", "warpwise.reviewing", false);
-    await closeTabs(SCHEME);
+    await vscode.window.tabGroups.close(diffTabs());
     this.texts.clear();
   }
 }
@@ -134,4 +130,10 @@ async function currentLayout(): Promise<Layout> {
 async function setLayout(layout: Layout): Promise<void> {
   // A lone group has no size to set.
   if (groupCount(layout.groups) > 1) await vscode.commands.executeCommand("vscode.setEditorLayout", layout);
+}
+
+function diffTabs(): vscode.Tab[] {
+  return vscode.window.tabGroups.all
+    .flatMap((group) => group.tabs)
+    .filter(({ input }) => input instanceof vscode.TabInputTextDiff && input.modified.scheme === SCHEME);
 }

@@ -116,13 +116,6 @@ const STEPS: Record<string, Step> = {
     assert.equal(host.serverIds().filter((id) => id !== killed).length, 1);
   },
 
-  async "leaves no empty listing after the window is reloaded"(editor) {
-    await editor.tab("(PTX)").waitFor();
-    await editor.page.reload();
-    await editor.hint.waitFor();
-    await editor.tab("(PTX)").waitFor({ state: "detached" });
-  },
-
   async "leaves no process behind when the window closes"(editor, host) {
     await editor.page.goto("about:blank");
     await eventually(() => assert.deepEqual(host.pythonIds(), []));
