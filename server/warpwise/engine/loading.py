@@ -20,6 +20,7 @@ from warpwise.source.kernels import Kernel
 from warpwise.source.text import stamp_of
 from warpwise.verify.sizes import launch_problem
 from warpwise.workload.comment import read_comment
+from warpwise.workload.mistakes import check_values, place_of_mistake
 from warpwise.workload.spec import Spec, load_spec, project_spec
 from warpwise.workload.workload import (
     Workload,
@@ -240,7 +241,9 @@ def _reached(workload: Workload, ordinal: int) -> Iterator[Point]:
         where = f" at {describe_size(size)}" if size else ""
         if not workload.allows(size):
             raise InputError(f"the spec's `requires` does not hold{where}", workload.source.path, line)
+        check_values(workload, size)
         if launch := workload.launch(size):
             if problem := launch_problem(workload, launch):
-                raise InputError(f"the launch fails{where}: {problem}", workload.source.path, line)
+                place = place_of_mistake(workload, size, launch) or (workload.source.path, line)
+                raise InputError(f"the launch fails{where}: {problem}", *place)
             yield Point(workload, size, launch, ordinal)

@@ -1,7 +1,7 @@
 """The `// warpwise: n=4096 grid=(n+255)/256 block=256` comments above a kernel."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from warpwise.domain.errors import InputError
@@ -32,7 +32,9 @@ def read_comment(source: SourceFile, kernel: Kernel) -> Comment:
     comment = Comment()
     for line, text in sorted(_marked_lines(source, kernel)):
         try:
-            for name, value in _assignments(text).items():
+            for name, value in _assignments(text):
+                if name in comment.lines:
+                    raise InputError(f"{name} is given twice")
                 _add(comment, name, value)
                 comment.lines[name] = line
         except InputError as error:
@@ -51,19 +53,19 @@ def _marked_lines(source: SourceFile, kernel: Kernel) -> Iterator[tuple[int, str
             return
 
 
-def _assignments(text: str) -> Mapping[str, str]:
+def _assignments(text: str) -> list[tuple[str, str]]:
     before, *pieces = _ASSIGNMENT.split(text)
     if before.strip() or not pieces:
         raise InputError(f"`{text.strip()}` should be NAME=VALUE pairs")
-    values: dict[str, str] = {}
+    values = []
     following = ""
     # From the right, so that `M=N=1024` gives both the value.
     for name, value in reversed(list(zip(pieces[::2], pieces[1::2], strict=True))):
         following = value.strip().rstrip(",;") or ("" if value else following)
         if not following:
             raise InputError(f"{name} has no value")
-        values[name] = following
-    return dict(reversed(values.items()))
+        values.append((name, following))
+    return values[::-1]
 
 
 def _add(comment: Comment, name: str, text: str) -> None:

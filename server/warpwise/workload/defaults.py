@@ -20,6 +20,7 @@ SHARED_BYTES = 16384
 WIDEST_ELEMENT_BYTES = 16
 MINOR_EXTENT = 64
 MOST_ROWS = 1 << 14
+_SHORTS, _MOST_SHORT = ("int16", "uint16"), 1 << 14
 _BY_WORD: Mapping[int, str] = {
     0: "offset start begin first idx index id i j mode type flag flags device dir direction shift",
     1: "pad padding dilation",
@@ -201,7 +202,7 @@ class Defaults:
                 values[root] = extent * WIDEST_ELEMENT_BYTES
             else:
                 values[root] = min(extent, MINOR_EXTENT) if self._is_minor(root) else extent
-        return values
+        return {root: min(value, _MOST_SHORT) if root.type in _SHORTS else value for root, value in values.items()}
 
     def _block_count(self, root: Root, extent: int, block_side: int) -> int:
         axis = self._roles.axis(root, "grid") or "x"

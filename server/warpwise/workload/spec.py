@@ -11,6 +11,7 @@ from typing import Any, get_args
 
 from warpwise.domain.errors import InputError
 from warpwise.domain.launch import FLOAT_TYPES, TYPE_BYTES, Buffer, Fill, FillKind, Role, Size, ValueType
+from warpwise.source.defines import define_tokens
 from warpwise.workload.formula import Formula, evaluate, names_in
 
 PROJECT_FILE = "warpwise.toml"
@@ -137,19 +138,26 @@ def _read_all(path: str, text: str) -> Iterator[Spec | InputError]:
     try:
         table = reader.without_build_keys(_parse(path, text))
         if "kernels" not in table:
-            yield reader.spec(table)
+            yield reader.spec(table, (*_KEYS, *_BUILD_KEYS, "kernels"))
             return
         reader.only(table, ["kernels", *_BUILD_KEYS])
         entries = reader.tables(table, "kernels")
     except InputError as error:
         yield error
         return
+    lines: dict[str | None, int] = {}
     for index, entry in enumerate(entries):
         reader = reader.at(r"\[\[\s*kernels\s*\]", min(index, 1))
         try:
-            yield reader.spec(entry)
+            spec = reader.spec(entry, _KEYS)
         except InputError as error:
             yield error
+            continue
+        if spec.kernel and spec.kernel in lines:
+            yield reader.error("kernel", f"{spec.kernel} already has a table, on line {lines[spec.kernel]}")
+        else:
+            lines[spec.kernel] = reader.start + 1
+            yield spec
 
 
 def _parse(path: str, text: str) -> dict[str, Any]:
@@ -189,12 +197,19 @@ class _Reader:
         """They are for the compiler, and belong to no one kernel."""
         for key in _BUILD_KEYS:
             entries = table.get(key, [])
-            if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
+            if not isinstance(entries, list) or not all(
+                isinstance(each, str) and each.isprintable() for each in entries
+            ):
                 raise self.error(key, f"`{key}` must be a list of strings")
+        for define in table.get("defines", []):
+            try:
+                define_tokens(define)
+            except InputError:
+                raise self.error("defines", f"in `defines`, {define!r} is not of the form NAME or NAME=VALUE") from None
         return {key: value for key, value in table.items() if key not in _BUILD_KEYS}
 
-    def spec(self, table: dict[str, Any]) -> Spec:
-        self.only({key: table[key] for key in table if key not in _CORPUS_KEYS}, _KEYS)
+    def spec(self, table: dict[str, Any], keys: Collection[str]) -> Spec:
+        self.only({key: table[key] for key in table if key not in _CORPUS_KEYS}, keys)
         sizes = tuple(self.size("sizes", size) for size in self.tables(table, "sizes"))
         check = self.size("check", table["check"]) if "check" in table else None
         known = set.intersection(*(set(size) for size in (*sizes, check or sizes[0]))) if sizes else None
