@@ -1,5 +1,7 @@
 """Kernels whose code, launches and sizes lie in several files."""
 
+import pytest
+
 from tests.kernels import MATMUL_FILES, SCALE, TECHNIQUE
 from tests.lsp.client import TIMEOUT_S, Client
 from warpwise.engine.offers import FileEdit
@@ -74,6 +76,60 @@ def test_a_mistake_in_the_project_file_is_on_its_line_whether_it_is_open_or_not(
     assert toml_diagnostics(client, path, 1)[0]["range"]["start"]["line"] == 3
     client.change(uri, "[[kernels]]\nkernel = 'scale'\n")
     toml_diagnostics(client, path, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        ("\ndefines = ['A B']", 1, "NAME=VALUE"),
+        ("\ninclude_dir = ['include']", 1, "include_dirs"),
+        ("[[kernels]]\nkernel = 'scale'\n" * 2, 3, "already has a table, on line 1"),
+        ("kernel = 'scale'\nsizes = [{ n = 8 }, { n = 2.5 }]", 1, "n=2.5 does not fit"),
+        ("kernel = 'scale'\nsizes = [{ n = 0 }]", 1, "grid.x is 0"),
+    ],
+)
+def test_what_the_project_file_cannot_mean_is_marked_in_it(client, tmp_path, text, line, words):
+    path = tmp_path / "warpwise.toml"
+    path.write_text(text)
+    client.open(tmp_path / "a.cu", SCALE)
+    (found,) = toml_diagnostics(client, path, 1)
+    assert found["range"]["start"]["line"] == line and words in found["message"]
+
+
+@pytest.mark.parametrize(
+    ("source", "said", "words"),
+    [
+        (SCALE, "n=2.5", "does not fit"),
+        (SCALE, "n=(1 << 32) + 512", "does not fit"),
+        (SCALE, "n=0", "grid.x is 0"),
+        (SCALE, "n=8 n=4096", "n is given twice"),
+        (KERNEL, "n=4096 grid=2 block=2048", "block.x is 2048"),
+    ],
+)
+def test_a_value_that_the_launch_cannot_take_is_marked_on_its_comment(client, tmp_path, source, said, words):
+    uri = client.open(tmp_path / "a.cu", source.replace("__global__", f"// warpwise: {said}\n__global__"))
+    (found,) = client.published(uri)
+    assert found["range"]["start"]["line"] == client.line_of(uri, "warpwise:") and words in found["message"]
+
+
+def test_set_workload_writes_values_that_fit_their_types(client, tmp_path):
+    uri = client.open(tmp_path / "a.cu", KERNEL.replace("int n", "int n, short count").replace("2.0f", "count"))
+    client.run("setWorkload", uri)
+    assert "count=16384" in client.texts[uri] and "stale" not in client.hints(uri)[0]["label"]
+
+
+@pytest.mark.parametrize(("old", "new"), [("(x, n);", "(x, n"), (">>>", ">>"), ("1 << 27;", ";")])
+def test_a_half_typed_launch_leaves_the_hints_stale_in_both_files(client, tmp_path, old, new):
+    host = '#include "k.cuh"\nvoid run(float* x) {\n  int n = 1 << 27;\n  scale<<<n / 256, 256>>>(x, n);\n}\n'
+    (tmp_path / "k.cuh").write_text(KERNEL)
+    (tmp_path / "m.cu").write_text(host)
+    uris = client.open(tmp_path / "k.cuh"), client.open(tmp_path / "m.cu")
+    good = [client.hints(uri)[0]["label"] for uri in uris]
+    client.change(uris[1], host.replace(old, new))
+    assert [client.hints(uri)[0]["label"] for uri in uris] == [f"{label} (stale)" for label in good]
+    assert client.published(uris[1]) == []
+    client.change(uris[1], host.replace("scale<<<", "// scale<<<"))
+    assert client.hints(uris[1]) == [] and "stale" not in client.hints(uris[0])[0]["label"]
 
 
 def test_an_edit_across_files_is_one_edit_and_so_is_its_revert(emulated_gpu, tmp_path):

@@ -7,6 +7,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
@@ -16,9 +17,10 @@ from warpwise.engine.loading import outline, source_of
 from warpwise.engine.reports import KernelOutline, Outline
 from warpwise.engine.requests import Request
 from warpwise.project.listing import recent_listing, root_of
+from warpwise.project.scanning import content
 from warpwise.project.summaries import summaries_of
 from warpwise.source.file import SourceFile
-from warpwise.source.syntax import declarator_name
+from warpwise.source.syntax import declarator_name, parse
 from warpwise.source.text import decode, encode
 
 _WORD = re.compile(rb"[A-Za-z_]\w*|##")
@@ -44,7 +46,7 @@ class _Part:
 
 
 def fingerprinted_outline(request: Request) -> Outline:
-    found, source = outline(request, None), source_of(request)
+    found, source = replace(outline(request, None), half_typed=_half_typed(request)), source_of(request)
     if not found.kernels:
         return found
     parts = list(_parts(source, {kernel.body_byte for kernel in found.kernels if kernel.path == source.path}))
@@ -63,6 +65,24 @@ def fingerprinted_outline(request: Request) -> Outline:
         linked_names=tuple(sorted(names)),
         lacks_index=_lacks_index(request),
     )
+
+
+def _half_typed(request: Request) -> tuple[str, ...]:
+    """Macros give sound code syntax errors too, so only those beyond the saved text's count."""
+    pairs = (
+        (path, encode(text), content(path)) for path, text in {**request.buffers, request.path: request.text}.items()
+    )
+    return tuple(path for path, typed, saved in pairs if typed != saved and _error_count(typed) > _error_count(saved))
+
+
+@lru_cache(maxsize=16)
+def _error_count(data: bytes) -> int:
+    count, pending = 0, [parse(data)]
+    while pending:
+        node = pending.pop()
+        count += node.is_error or node.is_missing
+        pending += (child for child in node.children if child.has_error)
+    return count
 
 
 def _lacks_index(request: Request) -> bool:

@@ -38,6 +38,8 @@ class Outline:
     """A file that has none of these words cannot launch the kernels, nor give them a size."""
     lacks_index: bool = False
     """Launches in other files are left out until the workspace has been indexed."""
+    half_typed: tuple[str, ...] = ()
+    """The files whose unsaved text has syntax errors that the saved one lacks. These may hide a launch or a size."""
 
 
 @dataclass(frozen=True)

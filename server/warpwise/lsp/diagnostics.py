@@ -8,7 +8,7 @@ from warpwise.domain.errors import CompileError, WarpwiseError
 from warpwise.engine import wording
 from warpwise.engine.reports import KernelOutline, KernelReport
 from warpwise.lsp.files import sendable
-from warpwise.lsp.snapshots import Snapshot
+from warpwise.lsp.snapshots import HalfTypedError, Snapshot
 
 SOURCE = "warpwise"
 _Severity = types.DiagnosticSeverity
@@ -64,7 +64,7 @@ def is_typing_mistake(error: WarpwiseError, snapshot: Snapshot) -> bool:
     """Broken C++ in a text that is being edited, which clangd reports better."""
     is_syntax = snapshot.outline is not None and str(snapshot.outline.error) == str(error) and error.line is not None
     is_broken = isinstance(error, CompileError) or (is_syntax and snapshot.is_at(error.path))
-    return is_broken and snapshot.is_being_typed
+    return isinstance(error, HalfTypedError) or (is_broken and snapshot.is_being_typed)
 
 
 def _no_forecast(snapshot: Snapshot, error: WarpwiseError, otherwise_line: int) -> Iterator[types.Diagnostic]:

@@ -7,7 +7,7 @@ from functools import cache
 
 from warpwise.domain.errors import WarpwiseError, WorkerError
 from warpwise.engine.reports import KernelOutline, KernelReport, LaunchReport
-from warpwise.lsp.snapshots import KernelKey, LastGood, Result, Snapshot
+from warpwise.lsp.snapshots import HalfTypedError, KernelKey, LastGood, Result, Snapshot
 from warpwise.lsp.text import Text
 
 # More than one, since a mistake that is typed and then mended comes back to an earlier state.
@@ -27,7 +27,7 @@ class Memory:
     def restore(self, snapshot: Snapshot) -> None:
         """Gives a snapshot that has just got its outline all that still holds, and the rest as stale."""
         listed = {snapshot.key_of(kernel): kernel for kernel in snapshot.kernels}
-        if not (snapshot.outline and snapshot.outline.error):
+        if not (snapshot.outline and (snapshot.outline.error or snapshot.is_half_typed(snapshot.request.path))):
             self._results = {key: each for key, each in self._results.items() if key in listed}
             self._last_good = {key: each for key, each in self._last_good.items() if key in listed}
         mapping_from = cache(snapshot.text.line_mapping)
@@ -47,12 +47,23 @@ class Memory:
             others = [each for each in self._results.get(key, {}).items() if each[0] != kernel.fingerprint]
             self._results[key] = dict([*others[1 - _VERSIONS_KEPT :], (kernel.fingerprint, (kernel, result))])
         launch, error = snapshot.shown_launch(kernel), snapshot.outline and snapshot.outline.error
-        if launch and error and key in snapshot.stale and snapshot.stale[key].launch.site_line and not launch.site_line:
+        good = snapshot.stale[key].launch if key in snapshot.stale else None
+        if launch and good and error and good.site_line and not launch.site_line:
             # The mistake hides the launch, so this forecast is for one that was made up.
             snapshot.results[kernel.position] = Result(error)
+        elif launch and good and snapshot.is_half_typed(good.site_path) and _rests_on_less(launch, good):
+            snapshot.results[kernel.position] = Result(
+                HalfTypedError("a syntax error hides its launch", good.site_path)
+            )
         elif launch:
             self._last_good[key] = snapshot.text, LastGood(launch, kernel.lines[0], snapshot.hint_line(kernel))
             snapshot.stale.pop(key, None)
+
+
+def _rests_on_less(new: LaunchReport, old: LaunchReport) -> bool:
+    """The launch that the old one was for has gone, or more of its values are assumed."""
+    before, after = (sum(origin == "assumed" for _, origin in each.values.values()) for each in (old, new))
+    return bool(old.site_line) and (not new.site_line or new.site_path != old.site_path or after > before)
 
 
 def _moved(old: KernelOutline, result: Result, new: KernelOutline, snapshot: Snapshot) -> Result:

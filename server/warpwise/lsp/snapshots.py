@@ -17,6 +17,10 @@ KernelKey = tuple[str, int]
 Wanted = Callable[[KernelOutline], bool]
 
 
+class HalfTypedError(WarpwiseError):
+    """Stands for a forecast that is only a guess, because the host code is being typed."""
+
+
 @dataclass
 class Result:
     report: KernelReport | WarpwiseError
@@ -65,6 +69,10 @@ class Snapshot:
 
     def is_at(self, path: str | None) -> bool:
         return path is not None and (path == self.request.path or identity(path) == self.identity)
+
+    def is_half_typed(self, path: str | None) -> bool:
+        paths = self.outline.half_typed if self.outline else ()
+        return path is not None and identity(path) in map(identity, paths)
 
     def defines(self, kernel: KernelOutline) -> bool:
         return self.is_at(kernel.path)
