@@ -112,7 +112,7 @@ class SearchRun:
             self._finalists.settle()
         if time.monotonic() > self._workshop.deadline:
             raise OutOfTimeError
-        self._report(f"{'The model is writing' if move.by_model else 'Trying'} {move.technique}")
+        self._report(f"{'The model is writing' if move.by_model else 'Trying'} {move.technique.replace('_', ' ')}")
 
     def _finish(self) -> None:
         end = self._began + self._options.budget_s
