@@ -65,6 +65,7 @@ def _examine(kernel: Listed, result: dict) -> None:
     if position is None:
         if listed.error:
             raise listed.error
+        outline(request, kernel.name)  # For its reason, if it has one.
         return
     try:
         analyse(request, position, every_size=False)

@@ -58,7 +58,10 @@ def for_each_kernel(worker: Worker, request: Request, arguments: Namespace, run:
     """One kernel's failure does not stop the others. Returns the worst exit status."""
     outline = worker.call(jobs.outline, request, arguments.kernel, limit_s=LIMIT_S)
     if not outline.kernels:
-        raise outline.error or InputError("it has no kernel: no `__global__` function is defined", request.path)
+        remedy = "; one under an `#if` may need -D" * ("__global__" in request.text and "#if" in request.text)
+        raise outline.error or InputError(
+            f"it has no kernel: no `__global__` function is defined{remedy}", request.path
+        )
     statuses = [report_error(outline.error, arguments.json)] if outline.error else []
     for kernel in outline.kernels:
         try:

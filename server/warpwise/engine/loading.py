@@ -135,7 +135,7 @@ def outline(request: Request, kernel_name: str | None) -> Outline:
     for name in filter(None, (kernel_name, spec.kernel)):
         wanted = Spec(kernel=name)
         if not (selected := [(at, kernel) for at, kernel in numbered if wanted.is_for(kernel.qualified_name)]):
-            raise source.syntax_error() or _no_such_kernel(name, [kernel for _, kernel in numbered], request)
+            raise source.syntax_error() or _no_such_kernel(name, [kernel for _, kernel in numbered], source)
         numbered = selected
     if request.settings:
         _check_settings(request, source, [kernel for _, kernel in numbered])
@@ -145,10 +145,12 @@ def outline(request: Request, kernel_name: str | None) -> Outline:
     return Outline(outlines, None if is_selective else source.syntax_error(), headers)
 
 
-def _no_such_kernel(name: str, kernels: Sequence[Kernel], request: Request) -> InputError:
+def _no_such_kernel(name: str, kernels: Sequence[Kernel], source: SourceFile) -> InputError:
+    if source.is_switched_off(name):
+        return InputError(f"{name} is under an `#if` that is false in this build; set its macros with -D", source.path)
     names = ", ".join(dict.fromkeys(kernel.qualified_name for kernel in kernels))
     return InputError(
-        f"no kernel is named '{name}'; " + (f"there is: {names}" if names else "it has none"), request.path
+        f"no kernel is named '{name}'; " + (f"there is: {names}" if names else "it has none"), source.path
     )
 
 

@@ -1,5 +1,6 @@
 """One CUDA file, as the rest of warpwise sees it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -234,6 +235,12 @@ class SourceFile:
     def has_conditional_code(self, node: Node) -> bool:
         """Whether an `#if` lies inside the node. The tree lacks the branches that other builds take."""
         return any(node.start_byte <= start < node.end_byte for start, _ in self._unit.files[self.path].inactive)
+
+    def is_switched_off(self, kernel_name: str) -> bool:
+        """Whether a kernel of that name stands in a branch of an `#if` that this build does not take."""
+        skipped = decode(b"\n".join(self.data[start:end] for start, end in self._unit.files[self.path].inactive))
+        heads = re.findall(r"__global__([^;{]*)", skipped)
+        return any(kernel_name.rpartition("::")[2] in re.findall(r"(\w+)\s*\(", head) for head in heads)
 
     def syntax_error(self) -> InputError | None:
         """The mistake that hides a kernel or breaks the file's structure. The compiler finds the others."""
