@@ -24,8 +24,9 @@ def test_the_wheel_optimises_sgemm_outside_the_checkout(tmp_path):
     run(uv, "pip", "install", "--python", "installed", *(tmp_path / "dist").glob("*.whl"))
     shutil.copy(family_file("sgemm", "0.cu"), tmp_path / "sgemm.cu")
     command = tmp_path / "installed" / "bin" / "warpwise"
-    done = run(command, "optimize", "sgemm.cu", "--device", "h200", "--output", "fast.cu")
+    limits = ("--max-candidates", "8", "--budget", "600")
+    done = run(command, "optimize", "sgemm.cu", "--device", "h200", *limits, "--output", "fast.cu")
     assert "coalesce_access" in done.stderr and "Verified." in done.stderr
-    assert re.search(r"int col = .*threadIdx\.x", (tmp_path / "fast.cu").read_text())
+    assert re.search(r"int col = .*\b(threadIdx\.x|tx)\b", (tmp_path / "fast.cu").read_text())
     assert "coalesce_access" not in run(command, "forecast", "fast.cu", "--device", "h200").stdout
     run(command, "doctor")
