@@ -76,12 +76,12 @@ export class Host {
     return processIds((command) => command.startsWith(this.environment));
   }
 
-  /** What the extension wrote to its log. */
-  log(): string {
+  /** What the extension wrote to its log, or VS Code to one of its own. */
+  log(name = "warpwise.log"): string {
     const logs = path.join(this.folder, "data", "logs");
     const files = existsSync(logs) ? readdirSync(logs, { recursive: true, encoding: "utf8" }) : [];
     return files
-      .filter((file) => file.endsWith("warpwise.log"))
+      .filter((file) => file.endsWith(name))
       .map((file) => readFileSync(path.join(logs, file), "utf8"))
       .join("");
   }
