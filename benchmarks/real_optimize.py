@@ -59,7 +59,8 @@ def _build(project: Path, copy: Path, unit: Path) -> str:
     except WarpwiseError:
         headers = []
     inside = {parent for header in headers for parent in header.parents[:2] if parent.is_relative_to(project)}
-    flags = [f"-I{folder.relative_to(project)}" for folder in sorted(inside)]
+    # Searched last, or a project's own `cuda.h` or `unistd.h` would hide the system's.
+    flags = [f"-Xcompiler=-idirafter,{folder.relative_to(project)}" for folder in sorted(inside)]
     for root, outcome in ((copy, "compiles"), (project, "broken")):
         if subprocess.run([*NVCC, *flags, unit], cwd=root, capture_output=True).returncode == 0:
             return outcome
