@@ -1,11 +1,12 @@
 """The commands and their options. Each names the function that runs it, as `module:function`."""
 
-import math
-from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from warpwise.cli import model_arguments, values
 from warpwise.cli.graph import add_show_arguments
 from warpwise.engine.offers import DEFAULT_BUDGET_S
 from warpwise.gpu.local import GpuChoice
@@ -55,16 +56,16 @@ def build_parser() -> ArgumentParser:
     command(
         "calibrate", "learning:calibrate", "fit the forecaster to this machine's GPU", _gpu_options, _json, _progress
     )
-    command("train", "learning:train", "train the forecaster on the corpus and your measurements", _json)
+    train = command("train", "learning:train", "train the forecaster on the corpus and your measurements", _json)
+    model_arguments.add_training_options(train)
     command("doctor", "doctor:doctor", "say what was found, and how to mend the rest", _gpu_options, _json)
-    model = family("model", "the local model")
-    command("status", "model:status", "say whether the default model is here, and its size", _json, of=model)
-    command("download", "model:download", "fetch the default model", _json, _progress, of=model)
+    model_arguments.add_model_commands(partial(command, of=family("model", "the language model")), _json, _progress)
     graph = family("graph", "the reasoning graph")
     command("show", "graph:show", "draw it, and a search's path through it", add_show_arguments, of=graph)
     build = command("build", "assets:build_graph", "build it from a corpus", _json, of=graph)
     build.add_argument("corpus", type=Path, nargs="?", default=Path("corpus"), help="the folder (default: corpus)")
     build.add_argument("--output", type=Path, metavar="FILE", help="default: your own graph, which is then used")
+    model_arguments.add_teaching_commands(partial(command, of=graph), _json, _progress, _kernel_options)
     store = family("store", "the stored measurements")
     command("export", "assets:export_store", "write them all as JSON lines", _file, _json, of=store)
     command("import", "assets:import_store", "add those of an exported file", _file, _json, of=store)
@@ -90,7 +91,7 @@ def _progress(parser: ArgumentParser) -> None:
 
 def _gpu_options(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--gpu", type=_count, default=GpuChoice.index, metavar="INDEX", help="which of the visible GPUs"
+        "--gpu", type=values.count, default=GpuChoice.index, metavar="INDEX", help="which of the visible GPUs"
     )
     parser.add_argument("--driver", default=GpuChoice.driver, metavar="NAME", help="cuda-bindings (default) or pycuda")
 
@@ -99,7 +100,7 @@ def _kernel_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--kernel", metavar="NAME", help="only this kernel")
     add("--spec", type=Path, metavar="FILE", help="a TOML file with sizes, arguments and their data")
-    add("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help="a size or a scalar")
+    add("--set", type=values.setting, action="append", default=[], metavar="NAME=VALUE", help="a size or a scalar")
     add("-D", dest="defines", action="append", default=[], metavar="NAME=VALUE", help="define a macro")
     add("-I", dest="include_dirs", action="append", default=[], metavar="DIR", help="look for headers here")
     add("--device", metavar="NAME", help="the GPU to forecast for (default: this machine's, else h200)")
@@ -112,14 +113,18 @@ def _kernel_options(parser: ArgumentParser) -> None:
 
 def _search_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--budget", type=_seconds, default=DEFAULT_BUDGET_S, metavar="SECONDS", help="for each kernel (default: 60)")
-    add("--max-candidates", type=_count, metavar="N", help="stop after this many")
+    add(
+        "--budget",
+        type=values.seconds,
+        default=DEFAULT_BUDGET_S,
+        metavar="SECONDS",
+        help="for each kernel (default: 60)",
+    )
+    add("--max-candidates", type=values.count, metavar="N", help="stop after this many")
     add("--technique", metavar="NAME", help="try only this mechanical rewrite")
     _progress(parser)
     add("--seed", type=int, default=0, metavar="N")
-    model = parser.add_mutually_exclusive_group().add_argument
-    model("--model", type=Path, metavar="GGUF", help="default: the downloaded model, if there is one")
-    model("--no-model", action="store_true", help="try only the mechanical rewrites")
+    model_arguments.add_model_choice(parser)
     target = parser.add_mutually_exclusive_group().add_argument
     target("--output", type=Path, metavar="OUT.cu", help="write the rewritten file here, if there is a rewrite")
     target("--write", action="store_true", help="change FILE itself, and any other file that the rewrite needs")
@@ -128,35 +133,4 @@ def _search_options(parser: ArgumentParser) -> None:
 def _baseline_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--baseline", type=Path, metavar="FILE", help="the output of an earlier `bench --json`; exit 1 on a regression")
-    add("--max-slowdown", type=_percentage, default=0.05, metavar="PERCENT", help="default: 5%%")
-
-
-def _number(text: str, wanted: str, is_valid: Callable[[float], bool]) -> int | float:
-    for parse in (int, float):
-        try:
-            value: int | float = parse(text)
-        except ValueError:
-            continue
-        if abs(value) < 2**64 and is_valid(value):
-            return value
-    raise ArgumentTypeError(f"'{text}' is not {wanted}")
-
-
-def _setting(text: str) -> tuple[str, int | float]:
-    name, equals, value = text.partition("=")
-    if not (name.strip() and equals):
-        raise ArgumentTypeError(f"'{text}' is not NAME=VALUE")
-    number = _number(value, f"a number for {name}", math.isfinite)
-    return name.strip(), int(number) if number == int(number) and "." not in value else number
-
-
-def _seconds(text: str) -> float:
-    return _number(text, "a number of seconds, up to a week", lambda value: 0 < value <= 7 * 86400)
-
-
-def _count(text: str) -> int:
-    return int(_number(text, "a whole number", lambda value: value >= 0 and value == int(value)))
-
-
-def _percentage(text: str) -> float:
-    return _number(text.removesuffix("%"), "a percentage", lambda value: value >= 0) / 100
+    add("--max-slowdown", type=values.percentage, default=0.05, metavar="PERCENT", help="default: 5%%")
