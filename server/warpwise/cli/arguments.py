@@ -57,9 +57,10 @@ def build_parser() -> ArgumentParser:
         "calibrate", "learning:calibrate", "fit the forecaster to this machine's GPU", _gpu_options, _json, _progress
     )
     train = command("train", "learning:train", "train the forecaster on the corpus and your measurements", _json)
-    model_arguments.add_training_options(train)
+    model_arguments.add_training_options(train, _progress)
     command("doctor", "doctor:doctor", "say what was found, and how to mend the rest", _gpu_options, _json)
-    model_arguments.add_model_commands(partial(command, of=family("model", "the language model")), _json, _progress)
+    model_command = partial(command, of=family("model", "the language model"))
+    model_arguments.add_model_commands(model_command, _json, _progress, _two_files, _kernel_options)
     graph = family("graph", "the reasoning graph")
     command("show", "graph:show", "draw it, and a search's path through it", add_show_arguments, of=graph)
     build = command("build", "assets:build_graph", "build it from a corpus", _json, of=graph)

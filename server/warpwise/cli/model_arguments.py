@@ -14,12 +14,14 @@ def add_model_choice(parser: ArgumentParser) -> None:
     add("--no-model", action="store_true", help="try only the mechanical rewrites")
 
 
-def add_model_commands(command: AddCommand, json: Options, progress: Options) -> None:
+def add_model_commands(
+    command: AddCommand, json: Options, progress: Options, two_files: Options, kernel_options: Options
+) -> None:
     command("status", "model:status", "say whether the default model is here, and its size", json)
     command("download", "model:download", "fetch the default model", json, progress)
 
 
-def add_training_options(parser: ArgumentParser) -> None:
+def add_training_options(parser: ArgumentParser, progress: Options) -> None:
     pass
 
 

@@ -14,6 +14,7 @@ from warpwise.domain.measurement import Measurement
 from warpwise.emulator.profiling.profile import profile_launch
 from warpwise.emulator.program import program_for
 from warpwise.engine.analysis import forecast_point
+from warpwise.engine.listed_code import compact_code
 from warpwise.engine.loading import Point, counterpart, kernels_of, points_of, source_of, workloads_at, workloads_for
 from warpwise.engine.offers import Confirmation
 from warpwise.engine.reports import Benchmark
@@ -108,7 +109,8 @@ def _expected_us(point: Point, device: Device, store: Store) -> float | None:
 
 def store_measurement(store: Store, point: Point, device: Device, measurement: Measurement) -> None:
     kernel, launch = replace(point.compiled, path=point.absolute_path), point.launch
-    store.add(Record(kernel, launch, device, compiler_version(), point.series, point.size, measurement, time.time()))
+    facts = (device, compiler_version(), point.series, point.size, measurement, time.time())
+    store.add(Record(kernel, launch, *facts, source=compact_code(point.workload)))
 
 
 def _with_counts(point: Point, users: Iterable[Point]) -> Launch:

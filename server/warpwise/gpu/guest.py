@@ -1,16 +1,15 @@
 """The GPU that this worker uses, and the limits that it keeps to there."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from warpwise.domain.errors import InputError, UnavailableError
 from warpwise.gpu.attributes import describe_device
 from warpwise.gpu.driver import Driver
 from warpwise.gpu.errors import GpuBusyError
+from warpwise.gpu.quiet import timing_lock, wait_for_models
 
 LOCK_LIMIT_S = 120.0
 _OLDEST_CAPABILITY = (7, 5)
@@ -36,17 +35,18 @@ class Guest:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Keep every other warpwise off this GPU. The system drops the lock if this process is killed."""
+        """Keep every other warpwise off this GPU, and every language model still."""
         # The place on the bus is the same whatever CUDA_VISIBLE_DEVICES makes of the index.
         place = "-".join(str(self.driver.attribute(f"pci_{part}_id")) for part in ("domain", "bus", "device"))
-        path = Path(tempfile.gettempdir(), f"warpwise-gpu-{place}.lock")
+        lock = timing_lock(place)
         with ExitStack() as held:
             try:
-                held.enter_context(FileLock(path, timeout=LOCK_LIMIT_S, mode=0o666))
+                held.enter_context(lock.acquire(timeout=LOCK_LIMIT_S))
+                wait_for_models(LOCK_LIMIT_S)
             except Timeout:
                 raise GpuBusyError(f"another warpwise has kept the GPU busy for {LOCK_LIMIT_S:.0f} s") from None
             except OSError as error:
-                raise UnavailableError(f"cannot lock the GPU: {error.strerror}", str(path)) from None
+                raise UnavailableError(f"cannot lock the GPU: {error.strerror}", lock.lock_file) from None
             if not self._is_open:
                 self.driver.open()
                 self._is_open = True

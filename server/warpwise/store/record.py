@@ -31,6 +31,8 @@ class Record:
     measurement: Measurement
     at: float
     """Unix time."""
+    source: str = ""
+    """The kernel's text with what it uses, for a language model to learn from. Empty where it is not known."""
 
 
 @dataclass(frozen=True)
