@@ -12,8 +12,10 @@ from warpwise.engine.reports import Checkup
 from warpwise.engine.requests import DEFAULT_DEVICE
 from warpwise.gpu.catalogue import device_named
 from warpwise.gpu.local import Gpu, GpuChoice
-from warpwise.model.download import DEFAULT_MODEL, installed_model
-from warpwise.model.local import require_llama_cpp
+from warpwise.model.catalogue import default_model
+from warpwise.model.choice import model_in_use, open_model, stored_choice
+from warpwise.model.endpoint import GREETING_LIMIT_S, EndpointModel
+from warpwise.model.runtime import require_llama_cpp
 from warpwise.search.storage import default_graph
 from warpwise.store.database import Store
 
@@ -61,10 +63,14 @@ def _gpu(choice: GpuChoice) -> tuple[str, str | None]:
 
 
 def _model() -> tuple[str, str | None]:
+    if name := model_in_use():
+        with open_model(name) as model:
+            if isinstance(model, EndpointModel):
+                return f"{model.served_name(GREETING_LIMIT_S)} at {name}", None
+        return name, None
     require_llama_cpp()
-    if path := installed_model():
-        return str(path), None
-    return "none, so only mechanical rewrites are tried", f"run `warpwise model download` ({DEFAULT_MODEL.size_gb} GB)"
+    remedy = "`warpwise model use`" if stored_choice() else f"`warpwise model download` ({default_model().size_gb} GB)"
+    return "none, so only mechanical rewrites are tried", f"run {remedy}"
 
 
 def _training() -> tuple[str, str | None]:

@@ -1,19 +1,25 @@
 """Whether a search would have a model, found out without loading one."""
 
-from importlib import invalidate_caches
-from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
 
+from warpwise.domain.errors import WarpwiseError
 from warpwise.engine.offers import SearchOptions
-from warpwise.model.download import installed_model
+from warpwise.model.choice import location_of, model_in_use
+from warpwise.model.endpoint import is_url
+from warpwise.model.runtime import has_llama_cpp
+
+ModelState = Literal["ready", "off", "missing", "noRuntime"]
 
 
-def has_model_runtime() -> bool:
-    # It may have been installed since this process started.
-    invalidate_caches()
-    return find_spec("llama_cpp") is not None
-
-
-def model_file(options: SearchOptions) -> Path | None:
-    path = Path(options.model_path) if options.model_path else installed_model()
-    return path if path and path.is_file() else None
+def model_state(options: SearchOptions) -> tuple[ModelState, str | None]:
+    """With the model's file or address."""
+    try:
+        place = location_of(options.model_path) if options.model_path else model_in_use()
+    except WarpwiseError:
+        place = None
+    if place and not (is_url(place) or Path(place).is_file()):
+        place = None
+    if not options.use_model:
+        return "off", place
+    return "missing" if place is None else "ready" if is_url(place) or has_llama_cpp() else "noRuntime", place

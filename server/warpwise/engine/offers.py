@@ -16,10 +16,12 @@ class SearchOptions:
     seed: int = 0
     use_model: bool = True
     model_path: str | None = None
-    """None for the downloaded model, if there is one."""
+    """A GGUF file, a name in the catalogue or an endpoint. None for the model in use, if there is one."""
     allow_lower_precision: bool = False
     technique: str | None = None
     """Try only this mechanical rewrite."""
+    use_mechanical: bool = True
+    """Turned off to measure the model alone."""
 
     @property
     def limit_s(self) -> float:

@@ -1,18 +1,14 @@
 """Optimize one kernel: search, verify beside the search, and offer the best."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from time import monotonic
 
-from warpwise.domain.errors import WarpwiseError
+from warpwise.engine.model_session import opened_model
 from warpwise.engine.offers import Optimization, SearchOptions, SearchProgress
 from warpwise.engine.pool import Job, Pool, worker_count
 from warpwise.engine.requests import Request
 from warpwise.gpu.local import GpuChoice
-from warpwise.model.download import installed_model
-from warpwise.model.local import LocalModel
 from warpwise.model.protocol import LanguageModel
 
 _START_LIMIT_S = 120.0
@@ -26,16 +22,7 @@ def optimize(
     on_progress: Callable[[SearchProgress], None],
 ) -> Optimization:
     """`gpu` is None unless the request's device is that GPU."""
-    path = Path(options.model_path) if options.model_path else installed_model()
-    with ExitStack() as stack:
-        model, notes = None, []
-        if path and options.use_model and not options.technique:
-            try:
-                model = stack.enter_context(LocalModel(path))
-            except WarpwiseError as error:
-                if options.model_path:
-                    raise
-                notes.append(f"The model was not used: {error}")
+    with opened_model(options) as (model, notes):
         result = optimize_with(model, request, position, options, gpu, on_progress)
     return replace(result, notes=(*result.notes, *notes))
 

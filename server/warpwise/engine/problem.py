@@ -6,19 +6,20 @@ from collections.abc import Callable, Sequence
 from warpwise.domain.errors import WarpwiseError, WorkerError
 from warpwise.engine import assessing
 from warpwise.engine.assessing import Assessment
-from warpwise.engine.editions import built
 from warpwise.engine.lineage import Step, Variant
 from warpwise.engine.offers import SearchOptions
 from warpwise.engine.pool import Job
 from warpwise.engine.workshop import Workshop
-from warpwise.engine.writer import ModelWriter
+from warpwise.engine.writer import ModelWriter, Rejected
 from warpwise.model.answer import WorkedExample
+from warpwise.model.requests import Chat, rewrite_chat
 from warpwise.rewrites.registry import TECHNIQUES
 from warpwise.rewrites.rewrite import Rewrite
 from warpwise.search.problem import Attempt, Candidate, Failure, Move
 
 _CANDIDATE_LIMIT_S = 60.0
 _RESHAPING = Move("tune_block")
+_FAST = "fast_intrinsics"
 # A technique that is to blame for this many failed verdicts is not fit for this kernel.
 _STRIKES = 2
 
@@ -31,6 +32,7 @@ class KernelProblem:
         workshop: Workshop,
         writer: ModelWriter | None = None,
         on_attempt: Callable[[Move], None] = lambda _: None,
+        model_techniques: Sequence[str] = (),
     ) -> None:
         self.original = original
         self.variants: list[Variant] = []
@@ -41,33 +43,34 @@ class KernelProblem:
         self._workshop = workshop
         self._writer = writer
         self._on_attempt = on_attempt
+        self._model_moves = [
+            Move(name, by_model=True) for name in model_techniques if options.allow_lower_precision or name != _FAST
+        ]
+        self._repair: Chat | None = None
         self._made: dict[Attempt[Variant], Variant] = {}
         self._culprits: set[str] = set()
         self._strikes: Counter[Move] = Counter()
 
     def root(self) -> Candidate[Variant]:
-        return _candidate(self.original)
+        return self._candidate(self.original)
 
     def moves(self, state: Variant) -> Sequence[Move]:
         if self._options.technique:
             return [] if state.step else [Move(self._options.technique)]
+        if not self._options.use_mechanical:
+            return self._model_moves
         allow_lower = self._options.allow_lower_precision
         moves = [Move(name) for name, each in TECHNIQUES.items() if allow_lower or not each.lowers_precision]
         if state.step and state.step.move == _RESHAPING:
             moves.remove(_RESHAPING)
-        return [*moves, *(Move(name, by_model=True) for name in (self._writer.techniques if self._writer else ()))]
-
-    def guide(self, state: Variant, options: Sequence[str]) -> str | None:
-        if self._writer is None or self._writer.breakdown:
-            return None
-        return self._writer.choose(built(state.edition).subject, state.longest_forecast, options)
+        return [*moves, *self._model_moves]
 
     def expect(self, attempts: Sequence[Attempt[Variant]]) -> None:
         self._workshop.pool.expect(_job(each) for each in attempts if self._strikes[each.move] < _STRIKES)
 
     def attempt(self, attempt: Attempt[Variant], example: WorkedExample | None) -> Candidate[Variant] | Failure | None:
         made = self.make(attempt, example)
-        return _candidate(made) if isinstance(made, Variant) else made
+        return self._candidate(made) if isinstance(made, Variant) else made
 
     def make(self, attempt: Attempt[Variant], example: WorkedExample | None = None) -> Variant | Failure | None:
         if attempt in self._made:
@@ -109,27 +112,23 @@ class KernelProblem:
         self, attempt: Attempt[Variant], example: WorkedExample | None
     ) -> tuple[Rewrite, Assessment] | Failure | None:
         """A model's rewrite is verified at once. A mechanical one waits until it is a finalist."""
-        parent = attempt.state
-        if attempt.choice or self._writer is None or self._writer.breakdown:
+        writer, parent = self._writer, attempt.state
+        if writer is None or writer.consultant.breakdown or (task := writer.task(parent)) is None:
             return None
+        chat = self._repair if attempt.choice else rewrite_chat(task, attempt.move.technique, example)
         self._on_attempt(attempt.move)
-        subject = built(parent.edition).subject
-        rewrite = self._writer.write(subject, parent.longest_forecast, attempt.move.technique, example)
-        if not isinstance(rewrite, Rewrite):
-            return rewrite
-        edition = assessing.edition_after(parent.edition, rewrite)
-        verdict = self._workshop.verdict(edition)
-        if verdict.outcome != "equivalent":
-            return Failure(verdict.reason)
-        return rewrite, self._workshop.result(Job(assessing.assess, (edition, None), _CANDIDATE_LIMIT_S))
+        outcome = writer.write(parent, chat) if chat else None
+        if isinstance(outcome, Rejected):
+            self._repair = outcome.repair
+            return Failure(outcome.reason, is_mendable=outcome.repair is not None)
+        return (outcome.rewrite, outcome.assessment) if outcome else None
+
+    def _candidate(self, variant: Variant) -> Candidate[Variant]:
+        limit, speedup = variant.longest_forecast.limit, variant.speedup
+        return Candidate(variant.key, variant, speedup, limit, bool(variant.slower_at), variant.is_near_limit)
 
 
 def _job(attempt: Attempt[Variant]) -> Job[tuple[Rewrite, Assessment] | None]:
     parent = attempt.state
     arguments = (parent.edition, attempt.move.technique, attempt.choice, parent.screen)
     return Job(assessing.attempt, arguments, _CANDIDATE_LIMIT_S)
-
-
-def _candidate(variant: Variant) -> Candidate[Variant]:
-    limit = variant.longest_forecast.limit
-    return Candidate(variant.key, variant, variant.speedup, limit, bool(variant.slower_at), variant.is_near_limit)

@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from warpwise.domain.errors import InputError, WarpwiseError
 from warpwise.domain.forecast import LIMIT_NAMES, Ratio
 from warpwise.engine import assessing
+from warpwise.engine.consulting import Allowance, Consultant
 from warpwise.engine.editions import Edition, built
 from warpwise.engine.finalists import Finalists, leader
+from warpwise.engine.guiding import ModelGuide
 from warpwise.engine.lineage import Variant
 from warpwise.engine.offering import Offering
 from warpwise.engine.offers import Offer, Optimization, SearchOptions, SearchProgress
@@ -31,6 +33,8 @@ from warpwise.search.trails import Footstep, Trail, save_trail
 _KEPT_SHARE = 0.2
 _KEPT_SHARE_WITH_GPU = 0.45
 _ONE_VERDICT_S = 4.0
+# Of the time for searching.
+_GUIDE_SHARE = 0.2
 # With nothing to offer yet, a verdict that is under way is worth this much more than the budget.
 _GRACE_S = 5.0
 
@@ -71,10 +75,15 @@ class SearchRun:
         self._original = Variant(assessing.assess(edition, None))
         self._offering = Offering(self._original)
         self._offer_of = cache(self._offering.offer)
-        graph, allow_fast = default_graph(), options.allow_lower_precision
-        self._writer = ModelWriter(model, graph.techniques, options.seed, deadline, allow_fast) if model else None
-        self._problem = KernelProblem(self._original, options, self._workshop, self._writer, self._on_attempt)
-        self._search = Search(self._problem, graph, options.seed, self._problem.guide)
+        graph, workshop, self._writer, guide = default_graph(), self._workshop, None, None
+        if model:
+            consultant, searching_s = Consultant(model, options.seed, deadline), deadline - began
+            self._writer = ModelWriter(consultant, workshop, options.allow_lower_precision)
+            asking = partial(self._on_model_turn, "The model is weighing the next steps")
+            guide = ModelGuide(consultant, workshop, Allowance(_GUIDE_SHARE * searching_s), asking)
+        techniques = graph.techniques if model else ()
+        self._problem = KernelProblem(self._original, options, workshop, self._writer, self._on_attempt, techniques)
+        self._search = Search(self._problem, graph, options.seed, guide)
         self._finalists = Finalists(self._problem, self._workshop)
         self._timed = gpu and TimedFinalists(self._problem, self._finalists, gpu)
 
@@ -84,19 +93,25 @@ class SearchRun:
         except OutOfTimeError:
             self._ending = ", and the time ran out"
         self._workshop.pool.expect(())
+        if self._writer:
+            # It may hold the GPU's memory, which the timings need.
+            self._writer.consultant.model.stop()
         self._finish()
         variant, offer = self._best()
         self._remember(variant or self._original)
         notes = [] if offer else [self._why_none()]
         if fixed_shape := self._offering.fixed_shape():
             notes.append(fixed_shape)
-        if self._writer and self._writer.breakdown:
-            notes.append(f"The search went on without the model: {self._writer.breakdown}")
+        if self._writer and self._writer.consultant.breakdown:
+            notes.append(f"The search went on without the model: {self._writer.consultant.breakdown}")
+        elif self._writer and self._writer.obstacle:
+            notes.append(f"The model could not write every step: {self._writer.obstacle}.")
         notes += [
             f"{name} broke down, and the search went on: {error}" for name, error in self._problem.breakdowns.items()
         ]
         notes += dict.fromkeys((*(self._timed.notes if self._timed else ()), *self._notes))
-        return Optimization(offer, self._search.candidates, self._writer.calls if self._writer else 0, tuple(notes))
+        calls = self._writer.consultant.calls if self._writer else 0
+        return Optimization(offer, self._search.candidates, calls, tuple(notes))
 
     def _explore(self) -> None:
         search = self._search
@@ -107,12 +122,21 @@ class SearchRun:
         self._ending = ", and no more were allowed"
 
     def _on_attempt(self, move: Move) -> None:
+        technique = move.technique.replace("_", " ")
         if move.by_model:
-            # The model's turn is long, and a cancel during it should lose nothing.
-            self._finalists.settle()
+            self._on_model_turn(f"The model is writing {technique}")
+        else:
+            self._on_turn(f"Trying {technique}")
+
+    def _on_model_turn(self, activity: str) -> None:
+        # The model's turn is long, and a cancel during it should lose nothing.
+        self._finalists.settle()
+        self._on_turn(activity)
+
+    def _on_turn(self, activity: str) -> None:
         if time.monotonic() > self._workshop.deadline:
             raise OutOfTimeError
-        self._report(f"{'The model is writing' if move.by_model else 'Trying'} {move.technique.replace('_', ' ')}")
+        self._report(activity)
 
     def _finish(self) -> None:
         end = self._began + self._options.budget_s

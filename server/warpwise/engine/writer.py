@@ -1,85 +1,109 @@
-"""The language model's part in a search. Whatever goes wrong with it, the search goes on."""
+"""The model's rewrites: each is put into the file, compiled and verified at once, and sent back if it is wrong."""
 
-from collections.abc import Sequence
-from time import monotonic
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from warpwise.domain.errors import InputError, WarpwiseError
-from warpwise.domain.forecast import LIMIT_NAMES, Forecast
-from warpwise.model.answer import AnswerError, WorkedExample
-from warpwise.model.protocol import LanguageModel
-from warpwise.model.requests import choose_technique, write_rewrite
+from warpwise.domain.errors import CompileError, InputError, WarpwiseError, WorkerError
+from warpwise.engine import assessing
+from warpwise.engine.assessing import Assessment
+from warpwise.engine.consulting import Allowance, Consultant, task_of
+from warpwise.engine.editions import built
+from warpwise.engine.lineage import Variant
+from warpwise.engine.pool import Job
+from warpwise.engine.workshop import Workshop
+from warpwise.model.answer import AnswerError, ModelRewrite, parse_answer
+from warpwise.model.requests import Chat, Task
 from warpwise.rewrites.rewrite import Rewrite, Subject
-from warpwise.rewrites.splice import apply_model_rewrite, kernel_text, launch_formula, require_replaceable
-from warpwise.search.problem import Failure
+from warpwise.rewrites.splice import apply_model_rewrite, kernel_text, require_replaceable
 from warpwise.source.tokens import tokenize
 
-_FAST_TECHNIQUE = "fast_intrinsics"
+MOST_REPAIRS = 2
+_ASSESSING_LIMIT_S = 60.0
 _FAST_INTRINSICS = frozenset(
     {"__expf", "__exp10f", "__logf", "__log2f", "__log10f", "__sinf", "__cosf", "__sincosf", "__tanf", "__tanhf"}
     | {"__powf", "__fdividef"}
 )
 
 
+@dataclass(frozen=True)
+class Written:
+    """It passed verification, or it is the parent's own code."""
+
+    answer: str
+    rewrite: Rewrite
+    assessment: Assessment
+
+
+@dataclass(frozen=True)
+class Rejected:
+    reason: str
+    repair: Chat | None = None
+    """What to ask next, if another try is worth it."""
+
+
 class ModelWriter:
-    def __init__(
-        self, model: LanguageModel, techniques: Sequence[str], seed: int, deadline: float, allow_fast: bool
-    ) -> None:
-        self.techniques = [name for name in techniques if allow_fast or name != _FAST_TECHNIQUE]
-        self.calls = 0
-        self.breakdown: WarpwiseError | None = None
-        """What put the model out of use."""
-        self._model = model
-        self._seed = seed
-        self._deadline = deadline
+    def __init__(self, consultant: Consultant, workshop: Workshop, allow_fast: bool) -> None:
+        self.consultant = consultant
+        self.obstacle: str | None = None
+        """Why the model could not be asked for a rewrite, or could not finish one."""
+        self._workshop = workshop
         self._allow_fast = allow_fast
 
-    def choose(self, subject: Subject, forecast: Forecast, options: Sequence[str]) -> str | None:
-        if self.breakdown or not _is_in_one_file(subject):
-            return None
+    def task(self, parent: Variant) -> Task | None:
+        """None if no answer could take the kernel's place."""
+        subject = built(parent.edition).subject
         try:
             require_replaceable(subject)
-            return choose_technique(self._model, kernel_text(subject), _findings(forecast), options, *self._next_call())
-        except AnswerError:
+            if any(workload.source.path != subject.source.path for workload in subject.workloads):
+                raise InputError(f"{subject.kernel.name} is launched from another file")
+        except InputError as error:
+            self.obstacle = error.message
             return None
-        except WarpwiseError as error:
-            self.breakdown = error
-            return None
+        return task_of(subject, parent.longest_forecast)
 
     def write(
-        self, subject: Subject, forecast: Forecast, technique: str, example: WorkedExample | None
-    ) -> Rewrite | Failure | None:
-        formula = launch_formula(subject) if _is_in_one_file(subject) else None
-        if self.breakdown or formula is None:
+        self, parent: Variant, chat: Chat, read: Callable[[str], ModelRewrite] = parse_answer
+    ) -> Written | Rejected | None:
+        """One call. None if the model has broken down."""
+        answer = self.consultant.ask(lambda *call: chat.answer(self.consultant.model, *call), Allowance())
+        if isinstance(answer, AnswerError):
+            self.obstacle = answer.message
+            return Rejected(answer.message)
+        if answer is None:
             return None
-        prompt = (kernel_text(subject), formula, _findings(forecast), technique, example)
         try:
-            answer = write_rewrite(self._model, *prompt, *self._next_call())
-        except AnswerError as error:
-            return Failure(str(error))
+            outcome = self._checked(parent, answer, read(answer))
+        except WorkerError as error:
+            return Rejected(error.message)
         except WarpwiseError as error:
-            self.breakdown = error
-            return None
+            outcome = error.message
+        if isinstance(outcome, Written):
+            return outcome
+        is_hopeless = len(chat.refused) >= MOST_REPAIRS or answer in chat.refused
+        return Rejected(outcome, None if is_hopeless else chat.repairing(answer, outcome))
+
+    def _checked(self, parent: Variant, answer: str, parsed: ModelRewrite) -> Written | str:
+        subject = built(parent.edition).subject
+        rewrite = apply_model_rewrite(subject, parsed)
+        if not self._allow_fast and (added := _fast(parsed.definition) - _fast(kernel_text(subject))):
+            return f"it brings in {min(added)}, which needs --allow-lower-precision"
+        edition = assessing.edition_after(parent.edition, rewrite)
         try:
-            rewrite = apply_model_rewrite(subject, answer)
-        except InputError as error:
-            return Failure(str(error))
-        added = set() if self._allow_fast else _fast_intrinsics(answer.definition) - _fast_intrinsics(prompt[0])
-        return Failure(f"it brings in {min(added)}, which needs --allow-lower-precision") if added else rewrite
-
-    def _next_call(self) -> tuple[int, float]:
-        """Its seed and its time limit."""
-        self.calls += 1
-        return self._seed + self.calls, max(self._deadline - monotonic(), 0.1)
+            assessment = self._workshop.result(Job(assessing.assess, (edition, None), _ASSESSING_LIMIT_S))
+        except CompileError as error:
+            return _with_its_line(error, subject, rewrite.text)
+        if assessment.key != parent.key and (verdict := self._workshop.verdict(edition)).outcome != "equivalent":
+            return verdict.reason
+        return Written(answer, rewrite, assessment)
 
 
-def _is_in_one_file(subject: Subject) -> bool:
-    """The model's answer is put into one file, which must hold the launches too."""
-    return all(workload.source.path == subject.source.path for workload in subject.workloads)
+def _with_its_line(error: CompileError, subject: Subject, text: str) -> str:
+    """The model has not seen the file, so a line's number would tell it nothing."""
+    lines = text.split("\n")
+    is_here = error.path == subject.source.path and error.line and error.line <= len(lines)
+    where = f" in `{lines[error.line - 1].strip()}`" if is_here and error.line else ""
+    return f"it does not compile: {error.message}{where}"
 
 
-def _findings(forecast: Forecast) -> list[str]:
-    return [f"limited by {LIMIT_NAMES[forecast.limit]}", *(finding.message for finding in forecast.findings)]
-
-
-def _fast_intrinsics(code: str) -> set[str]:
+def _fast(code: str) -> set[str]:
     return {token.text for token in tokenize(code)} & _FAST_INTRINSICS

@@ -9,6 +9,7 @@ from warpwise.domain.errors import InputError
 from warpwise.engine.offers import DEFAULT_BUDGET_S, SearchOptions
 from warpwise.engine.requests import DEFAULT_DEVICE
 from warpwise.gpu.local import GpuChoice
+from warpwise.model.endpoint import is_url
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,18 @@ _Kind = tuple[str, Callable[[Any], bool]]
 _TEXT: _Kind = "a string", lambda value: isinstance(value, str)
 _SWITCH: _Kind = "true or false", lambda value: isinstance(value, bool)
 _TEXTS: _Kind = "a list of strings", lambda value: isinstance(value, list) and all(map(_TEXT[1], value))
+# Some editors read settings from the workspace, which must not be able to send its user's source anywhere.
+_MODEL: _Kind = (
+    "a GGUF file or a model's name (choose an endpoint with `warpwise model use`)",
+    lambda value: isinstance(value, str) and not is_url(value),
+)
 _KEYS: Mapping[str, tuple[str, _Kind]] = {
     "device": ("device", _TEXT),
     "defines": ("defines", _TEXTS),
     "includeDirs": ("include_dirs", _TEXTS),
     "budget": ("budget", ("a number of seconds", lambda value: type(value) in (int, float) and 0 < value < inf)),
     "maxCandidates": ("max_candidates", ("a number over 0", lambda value: type(value) is int and value > 0)),
-    "model": ("model", _TEXT),
+    "model": ("model", _MODEL),
     "useModel": ("use_model", _SWITCH),
     "allowLowerPrecision": ("allow_lower_precision", _SWITCH),
     "trusted": ("trusted", _SWITCH),

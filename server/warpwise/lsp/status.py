@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from warpwise.domain.device import Device
-from warpwise.engine.model_state import has_model_runtime, model_file
+from warpwise.engine.model_state import model_state
 from warpwise.engine.offers import SearchOptions
 from warpwise.gpu.catalogue import DEVICES
 from warpwise.lsp.editor import Editor
@@ -47,6 +47,5 @@ class Status:
 
 
 def _model(options: SearchOptions) -> dict[str, str | None]:
-    path = model_file(options)
-    state = "missing" if path is None else "ready" if has_model_runtime() else "noRuntime"
-    return {"state": state if options.use_model else "off", "path": str(path) if path else None}
+    state, place = model_state(options)
+    return {"state": state, "path": place}

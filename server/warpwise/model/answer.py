@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from warpwise.domain.errors import WarpwiseError
 
 _OPENING, _CLOSING = "```cuda\n", "\n```\n"
+_LAUNCH_LINES = ("grid:", "block:", "dynamic shared bytes:")
 
 
 class AnswerError(WarpwiseError):
@@ -48,10 +49,11 @@ def format_answer(code: str, launch: LaunchFormula) -> str:
 
 
 def parse_answer(answer: str) -> ModelRewrite:
-    code, closing, shape = answer.removeprefix(_OPENING).rpartition(_CLOSING)
-    if not (answer.startswith(_OPENING) and closing and "__global__" in code):
+    """A model that no grammar holds may put prose around it, and name another language."""
+    code, closing, shape = answer.partition("```")[2].partition("\n")[2].partition(_CLOSING)
+    if not (closing and "__global__" in code):
         raise AnswerError("the model's answer holds no kernel")
-    lines = shape.strip().split("\n")
+    lines = [line.strip() for line in shape.split("\n") if line.strip().startswith(_LAUNCH_LINES)]
     if len(lines) != 3:
         raise AnswerError("the model's answer does not end with a grid, a block and a shared memory size")
     grid = _dimensions(_between(lines[0], "grid: dim3(", ")"))

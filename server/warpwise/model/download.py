@@ -1,46 +1,28 @@
-"""The default model: where it lives, and fetching it from the Hugging Face hub."""
+"""Fetching a model from the Hugging Face hub."""
 
 import hashlib
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from warpwise.domain.errors import UnavailableError, WarpwiseError
-from warpwise.domain.home import warpwise_home
+from warpwise.model.catalogue import HubModel
 from warpwise.workers.worker import Worker
 
 _SHA256_DIGITS = 64
 
 
-@dataclass(frozen=True)
-class HubModel:
-    repository: str
-    file_name: str
-    size_gb: float
-    licence: str
-
-
-DEFAULT_MODEL = HubModel(
-    "Qwen/Qwen2.5-Coder-7B-Instruct-GGUF", "qwen2.5-coder-7b-instruct-q4_k_m.gguf", 4.7, "Apache-2.0"
-)
-
-
-def installed_model() -> Path | None:
-    return _default_path() if _default_path().is_file() else None
-
-
-def download_default_model(on_progress: Callable[[int, int], None]) -> Path:
+def download_model(model: HubModel, on_progress: Callable[[int, int], None]) -> Path:
     """`on_progress` gets the bytes done and the total. Raising from it cancels, and the next call resumes."""
-    if installed_model() is None:
+    if not model.path.is_file():
         with Worker("download") as worker:
-            worker.call(_download, DEFAULT_MODEL, str(_default_path()), on_progress)
-    return _default_path()
+            worker.call(_download, model, str(model.path), on_progress)
+    return model.path
 
 
-def _default_path() -> Path:
-    return warpwise_home() / "models" / DEFAULT_MODEL.file_name
+def partial_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.partial")
 
 
 def _download(model: HubModel, target: str, on_progress: Callable[[int, int], None]) -> None:
@@ -61,7 +43,7 @@ def _download(model: HubModel, target: str, on_progress: Callable[[int, int], No
         cause = f"the hub refused with status {status}" if status else str(error) or type(error).__name__
         raise UnavailableError(
             f"cannot download {model.file_name} from {model.repository}: {cause}. "
-            "Try again, or get a GGUF model another way and give it to --model"
+            "Try again, or get a GGUF model another way and give it to --model or `warpwise model use`"
         ) from None
 
 
@@ -75,7 +57,7 @@ def _fetch(model: HubModel, path: Path, on_progress: Callable[[int, int], None])
     metadata = get_hf_file_metadata(url)
     if metadata.size is None or len(metadata.etag or "") != _SHA256_DIGITS:
         raise UnavailableError(f"the hub gave no size and checksum for {model.file_name}")
-    partial = path.with_name(f"{path.name}.partial")
+    partial = partial_path(path)
     with _ReportingFile(partial, metadata.size, on_progress) as file:
         on_progress(file.tell(), metadata.size)
         if file.tell() < metadata.size:

@@ -1,48 +1,48 @@
 """A GGUF model run by llama.cpp in a worker."""
 
+import hashlib
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
-from threading import TIMEOUT_MAX
-from time import monotonic
 
-from warpwise.domain.errors import InputError, UnavailableError, WorkerError
+from warpwise.domain.errors import InputError
 from warpwise.model import llama
-from warpwise.model.answer import AnswerError
+from warpwise.model.hosting import ModelWorker
 from warpwise.model.protocol import Message
-from warpwise.workers.worker import Worker
+from warpwise.model.runtime import require_llama_cpp
+
+_SAMPLES, _SAMPLE_BYTES = 64, 4096
+_CRASH = "llama.cpp stopped while running this model ({}); it may be damaged, or too large for the memory"
 
 
-def require_llama_cpp() -> None:
-    if find_spec("llama_cpp") is None:
-        raise UnavailableError(f"the local model needs llama-cpp-python; {llama.INSTALL_REMEDY}")
-
-
-class LocalModel(Worker):
-    """A `LanguageModel`. The weights are loaded by the first request, and stay until `stop`."""
+class LocalModel(ModelWorker):
+    """A `LanguageModel`. The weights are loaded by the first request."""
 
     def __init__(self, path: Path) -> None:
-        _require_gguf(path)
+        self.identity = gguf_identity(path)
         require_llama_cpp()
-        self._path = str(path.absolute())
-        super().__init__("model")
+        self.path = str(path.absolute())
+        super().__init__(self.path, _CRASH)
 
     def complete(self, messages: Sequence[Message], grammar: str, max_tokens: int, seed: int, limit_s: float) -> str:
-        deadline = monotonic() + limit_s
-        request = (self._path, tuple(messages), grammar, max_tokens, seed)
-        try:
-            return self.call(llama.complete, *request, limit_s=min(limit_s, TIMEOUT_MAX))
-        except WorkerError as error:
-            if monotonic() >= deadline:
-                raise AnswerError(f"the model did not finish its answer in {limit_s:.0f} s") from None
-            raise WorkerError(f"llama.cpp stopped while running this model: {error.message}", self._path) from None
+        return self._ask(llama.complete, self.path, tuple(messages), grammar, max_tokens, seed, limit_s=limit_s)
+
+    def logits(
+        self, messages: Sequence[Message], labels: Sequence[str], limit_s: float, adapter: str | None = None
+    ) -> Sequence[float]:
+        return self._ask(llama.logits, self.path, tuple(messages), tuple(labels), adapter, limit_s=limit_s)
 
 
-def _require_gguf(path: Path) -> None:
+def gguf_identity(path: Path) -> str:
+    """From pieces all along the file, since hashing the whole takes many seconds. Raises InputError for no GGUF."""
     try:
+        size = path.stat().st_size
         with path.open("rb") as file:
-            magic = file.read(4)
+            if file.read(4) != b"GGUF":
+                raise InputError("this is not a GGUF model", str(path))
+            digest = hashlib.sha256(str(size).encode())
+            for number in range(_SAMPLES):
+                file.seek(size * number // _SAMPLES)
+                digest.update(file.read(_SAMPLE_BYTES))
     except OSError as error:
         raise InputError(f"cannot read the model: {error.strerror}", str(path)) from None
-    if magic != b"GGUF":
-        raise InputError("this is not a GGUF model", str(path))
+    return digest.hexdigest()[:16]

@@ -1,78 +1,78 @@
-"""The two things that the search asks the model: which technique comes next, and the code for it."""
+"""Asking the model for a rewrite, and for its repair."""
 
-import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.resources import files
 
-from warpwise.model.answer import AnswerError, LaunchFormula, ModelRewrite, WorkedExample, format_answer, parse_answer
+from warpwise.model.answer import LaunchFormula, WorkedExample, format_answer
 from warpwise.model.protocol import LanguageModel, Message
 
-_CHOICE_TOKENS = 64
 _ROOM_TO_GROW_TOKENS = 1024
 # CUDA source takes three or more characters a token.
 _CHARACTERS_PER_TOKEN = 2
+_LONGEST_PROBLEM = 600
 
-_CHOOSER = "You are an expert in CUDA performance. Answer with the name of one technique and nothing else."
-_WRITER = """\
-You are an expert in CUDA performance. You apply one technique to one kernel.
+RULES = """\
 - The new kernel keeps the name and the parameters, and computes the same results for every size, also sizes that are \
 not a multiple of the block or tile.
 - Write the whole kernel. Put any new constants and __device__ helpers before it, under names that are not in use. \
 Do not repeat those that exist. Write no host code.
-- After the code give the launch: the grid, the block and the dynamic shared bytes, as C expressions over the kernel's \
-parameters and constants."""
+- After the code give the launch in the three lines that you were shown: the grid, the block and the dynamic shared \
+bytes, as C expressions over the kernel's parameters and constants."""
+_WRITER = f"You are an expert in CUDA performance. You make one kernel faster.\n{RULES}"
 
 
-def choose_technique(
-    model: LanguageModel, kernel_text: str, findings: Sequence[str], options: Sequence[str], seed: int, limit_s: float
-) -> str:
-    """One of `options`, which are shown in the order given."""
-    question = (
-        f"```cuda\n{_plain(kernel_text).strip()}\n```\n{_listed('Profile', findings)}{_listed('Techniques', options)}"
-        "Which technique will speed this kernel up the most?"
-    )
-    grammar = f"{_grammar('technique')}technique ::= {' | '.join(map(json.dumps, options))}\n"
-    messages = [Message("system", _CHOOSER), Message("user", question)]
-    choice = model.complete(messages, grammar, _CHOICE_TOKENS, seed, limit_s).strip()
-    if choice not in options:
-        raise AnswerError(f"the model chose '{choice}', which is not on offer")
-    return choice
+@dataclass(frozen=True)
+class Task:
+    """A kernel as the model is shown it."""
+
+    code: str
+    """The kernel, after the constants and helpers that it uses."""
+    launch: LaunchFormula
+    findings: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        shown = format_answer(self.code.replace("\r\n", "\n"), self.launch)
+        return f"{shown}\n\n{listed('Findings', self.findings)}"
 
 
-def write_rewrite(
-    model: LanguageModel,
-    kernel_text: str,
-    launch: LaunchFormula,
-    findings: Sequence[str],
-    technique: str,
-    example: WorkedExample | None,
-    seed: int,
-    limit_s: float,
-) -> ModelRewrite:
-    """`kernel_text` is the kernel after the constants and helpers that it uses. The answer is not checked here."""
+@dataclass(frozen=True)
+class Chat:
+    """A request for code. Each repair adds to it, so that the model need not read the rest again."""
+
+    messages: tuple[Message, ...]
+    grammar: str
+    max_tokens: int
+    refused: tuple[str, ...] = ()
+    """The answers that were sent back."""
+
+    def answer(self, model: LanguageModel, seed: int, limit_s: float) -> str:
+        return model.complete(self.messages, self.grammar, self.max_tokens, seed, limit_s)
+
+    def repairing(self, answer: str, problem: str) -> "Chat":
+        complaint = f"That is wrong: {problem[:_LONGEST_PROBLEM].rstrip('.')}.\nMend it, and answer in full again."
+        turns = (Message("assistant", answer), Message("user", complaint))
+        return Chat((*self.messages, *turns), self.grammar, self.max_tokens, (*self.refused, answer))
+
+
+def rewrite_chat(task: Task, technique: str | None, example: WorkedExample | None) -> Chat:
+    """With no technique, the model is left to find its own."""
+    order = f"Rewrite this kernel with the technique {technique}." if technique else "Make this kernel faster."
     messages = [Message("system", _WRITER)]
     if example:
         # As an earlier turn of the chat, the example shows the answer's form as well as the technique.
-        messages += [
-            Message("user", _task(example.before, [example.why], technique)),
-            Message("assistant", example.after),
-        ]
-    messages.append(Message("user", _task(format_answer(_plain(kernel_text), launch), findings, technique)))
-    max_tokens = _ROOM_TO_GROW_TOKENS + len(kernel_text) // _CHARACTERS_PER_TOKEN
-    return parse_answer(model.complete(messages, _grammar("rewrite"), max_tokens, seed, limit_s))
+        shown = f"{example.before}\n\n{listed('Findings', [example.why])}{order}"
+        messages += [Message("user", shown), Message("assistant", example.after)]
+    return Chat((*messages, Message("user", f"{task}{order}")), grammar_named("rewrite"), room_for(task))
 
 
-def _task(shown: str, findings: Sequence[str], technique: str) -> str:
-    return f"{shown}\n\n{_listed('Findings', findings)}Rewrite this kernel with the technique {technique}."
+def room_for(task: Task) -> int:
+    return _ROOM_TO_GROW_TOKENS + len(task.code) // _CHARACTERS_PER_TOKEN
 
 
-def _listed(title: str, items: Sequence[str]) -> str:
+def listed(title: str, items: Sequence[str]) -> str:
     return "".join([f"{title}:\n", *(f"- {item}\n" for item in items)]) if items else ""
 
 
-def _plain(kernel_text: str) -> str:
-    return kernel_text.replace("\r\n", "\n")
-
-
-def _grammar(name: str) -> str:
+def grammar_named(name: str) -> str:
     return (files("warpwise.model") / "grammars" / f"{name}.gbnf").read_text(encoding="utf-8")

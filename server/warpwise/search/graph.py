@@ -9,6 +9,7 @@ from statistics import geometric_mean
 from typing import TYPE_CHECKING
 
 from warpwise.model.answer import WorkedExample
+from warpwise.search.likeness import likeness
 from warpwise.search.limits import counted_as
 
 if TYPE_CHECKING:
@@ -84,12 +85,16 @@ class ReasoningGraph:
         mean = total / weights
         return mean, sqrt(squares / weights - mean**2)
 
-    def best_example(self, follows: str, technique: str, limit: str | None) -> WorkedExample | None:
-        """Of the steps that paid off, the best on this edge, or failing that on another into the same technique."""
+    def best_example(
+        self, follows: str, technique: str, limit: str | None, code: str | None = None
+    ) -> WorkedExample | None:
+        """Of the steps that paid off on this edge, or failing that on another into the same technique, the one that
+        began from the kernel most like `code`."""
 
         def merit(lesson: Lesson) -> tuple[float, ...]:
             on_edge = lesson.follows == follows
-            return not lesson.lowers_precision, lesson.gain > 1, on_edge, _met_limit(lesson, limit), lesson.gain
+            near = likeness(code, lesson.example.before) if code and lesson.example else 0.0
+            return not lesson.lowers_precision, lesson.gain > 1, on_edge, near, _met_limit(lesson, limit), lesson.gain
 
         best = max((lesson for lesson in self._by_technique[technique] if lesson.example), key=merit, default=None)
         return best.example if best else None

@@ -2,14 +2,15 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from math import inf, log
 from random import Random
 from typing import Generic
 
+from warpwise.model.answer import WorkedExample
 from warpwise.search.graph import START, ReasoningGraph
-from warpwise.search.nodes import DEAD_BAND, FAILED, Arm, Node, reward
-from warpwise.search.problem import Attempt, Candidate, Failure, Move, Problem, State
+from warpwise.search.nodes import DEAD_BAND, FAILED, MAX_CHOICES, Arm, Node, reward
+from warpwise.search.problem import Attempt, Candidate, Failure, Guide, Move, Problem, State
 
 MAX_STEPS = 8
 # Everything is counted in candidates and nothing is timed, so that a seed gives the same search on any machine.
@@ -19,6 +20,8 @@ MECHANICAL_TURNS_PER_MODEL_TURN = 100
 _TURNS_AFTER_MODEL = 4
 _MOST_FAILED_CHOICES = 2
 _GUIDE_OPTIONS = 8
+# A question costs as much as dozens of mechanical candidates, so the easy gains are taken first.
+_TURNS_BEFORE_GUIDE = 4
 _LUCK = 0.15
 _EXPECTED = 48
 # A technique's first use may take the place of the steps before it, so it need not start from the best state.
@@ -32,13 +35,8 @@ class Search(Generic[State]):
     """Each `step` makes one candidate. What the problem or the guide raises is passed on."""
 
     def __init__(
-        self,
-        problem: Problem[State],
-        graph: ReasoningGraph,
-        seed: int = 0,
-        guide: Callable[[State, Sequence[str]], str | None] | None = None,
+        self, problem: Problem[State], graph: ReasoningGraph, seed: int = 0, guide: Guide[State] | None = None
     ) -> None:
-        """`guide` picks one of the techniques it is shown, once for a state, before the model first rewrites it."""
         self.candidates = 0
         self.failures: list[tuple[Move, Failure]] = []
         self.stalled_for = 0
@@ -52,6 +50,7 @@ class Search(Generic[State]):
         self._tried: dict[Move, list[Arm[State]]] = defaultdict(list)
         self._since_model = 0
         self._mark = 1.0
+        self._to_mend: Arm[State] | None = None
         self._add(Node(problem.root()))
 
     @property
@@ -62,6 +61,8 @@ class Search(Generic[State]):
 
     def step(self) -> bool:
         """False when nothing is left that is worth trying."""
+        if self._mend():
+            return True
         best = self.best
         if not self._mark <= best.speedup <= self._mark * DEAD_BAND:
             self._mark, self.stalled_for = best.speedup, 0
@@ -70,7 +71,17 @@ class Search(Generic[State]):
         model_is_due = self._since_model >= MECHANICAL_TURNS_PER_MODEL_TURN
         if best.is_near_limit:
             return self._turn(best, by_model=False)
+        if self._guide and self.stalled_for >= _TURNS_BEFORE_GUIDE and not self._nodes[best.key].guided:
+            self._consult(self._guide, self._nodes[best.key])
         return self._turn(best, model_is_due) or self._turn(best, not model_is_due)
+
+    def _mend(self) -> bool:
+        """A repair comes at once, while the model still holds its answer."""
+        arm, self._to_mend = self._to_mend, None
+        if arm is None:
+            return False
+        arm.choice = max(arm.gains) + 1
+        return self._pull(arm)
 
     def _turn(self, best: Candidate[State], by_model: bool) -> bool:
         """A move that gives nothing new changes no hope, so the ranking holds until one does."""
@@ -82,7 +93,11 @@ class Search(Generic[State]):
         arms = sorted((arm for arm in self._open if arm.move.by_model == by_model and arm.node in values), key=rank)
         while arms:
             if by_model and self._guide and not arms[0].node.guided:
-                self._ask(self._guide, arms)
+                self._consult(self._guide, arms[0].node)
+                arms.sort(key=rank)
+                continue
+            if not by_model and self._guide and arms[0].node.guided and not arms[0].guided:
+                self._consult_on_choices(self._guide, arms[0])
             coming = [] if by_model else arms[:_EXPECTED]
             self._problem.expect([Attempt(arm.node.candidate.state, arm.move, arm.choice) for arm in coming])
             if self._pull(arms[0]):
@@ -106,20 +121,33 @@ class Search(Generic[State]):
 
         return lambda arm: -(values[arm.node] + arm.hope + (0.0 if arm.move.by_model else allowance(arm)))
 
-    def _ask(self, guide: Callable[[State, Sequence[str]], str | None], arms: list[Arm[State]]) -> None:
-        """Brings the guide's choice to the front."""
-        node = arms[0].node
+    def _consult(self, guide: Guide[State], node: Node[State]) -> None:
+        """The guide's odds for the likeliest techniques at a state become part of their priors."""
         node.guided = True
-        options = {arm.move.technique: arm for arm in [arm for arm in arms if arm.node is node][:_GUIDE_OPTIONS]}
-        choice = guide(node.candidate.state, list(options)) if len(options) > 1 else None
-        if choice in options:
-            arms.insert(0, arms.pop(arms.index(options[choice])))
+        arms = sorted((arm for arm in self._open if arm.node is node and arm.left), key=lambda arm: -arm.hope)
+        techniques = list(dict.fromkeys(arm.move.technique for arm in arms))[:_GUIDE_OPTIONS]
+        odds = dict(zip(techniques, guide.technique_odds(node.candidate.state, techniques), strict=False))
+        for arm in arms:
+            if arm.move.technique in odds:
+                arm.favour(odds[arm.move.technique], len(odds))
+                arm.reconsider(self._tried[arm.move])
+
+    def _consult_on_choices(self, guide: Guide[State], arm: Arm[State]) -> None:
+        arm.guided = True
+        if odds := guide.choice_odds(arm.node.candidate.state, arm.move.technique):
+            arm.order_choices(odds)
+            arm.reconsider(self._tried[arm.move])
+
+    def _example(self, arm: Arm[State]) -> WorkedExample | None:
+        node = arm.node
+        code = self._guide.code(node.candidate.state) if self._guide else None
+        follows = node.move.technique if node.move else START
+        return self._graph.best_example(follows, arm.move.technique, node.candidate.limit, code)
 
     def _pull(self, arm: Arm[State]) -> bool:
         """Whether it counts as a candidate. A repeat costs a mechanical rewrite little, but the model a whole turn."""
         node, move = arm.node, arm.move
-        follows = node.move.technique if node.move else START
-        example = self._graph.best_example(follows, move.technique, node.candidate.limit) if move.by_model else None
+        example = self._example(arm) if move.by_model else None
         outcome = self._problem.attempt(Attempt(node.candidate.state, move, arm.choice), example)
         arm.left = [each for each in arm.left if each < arm.choice or (outcome and each > arm.choice)]
         if outcome is None:
@@ -134,6 +162,7 @@ class Search(Generic[State]):
         if isinstance(outcome, Failure):
             self.failures.append((move, outcome))
             self._back_up(arm, FAILED)
+            self._to_mend = arm if outcome.is_mendable else None
         else:
             self._back_up(arm, log(outcome.speedup / node.candidate.speedup))
             self._add(child := Node(outcome, node, move))
@@ -178,5 +207,6 @@ class Search(Generic[State]):
             node.first_slower.unmended += 1
         for move in self._problem.moves(candidate.state) if len(node.techniques) < MAX_STEPS else ():
             prior = self._graph.prior(follows, move.technique, candidate.limit)
-            self._open.append(Arm(node, move, prior, self._random.lognormvariate(0, _LUCK)))
+            choices = list(range(1 if move.by_model else MAX_CHOICES))
+            self._open.append(Arm(node, move, prior, self._random.lognormvariate(0, _LUCK), choices))
             self._open[-1].reconsider(self._tried[move])

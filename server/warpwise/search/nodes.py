@@ -26,11 +26,18 @@ _PARAMETER_SHARE = 0.1
 _SECOND_USE_SHARE = 0.4
 _TWIN_WEIGHT = 3.0
 _UNLIKENESS = 4.0
+# However sure the guide is, a move keeps the rest of its prior.
+_GUIDE_SHARE = 0.5
 
 
 def reward(speedup: float) -> float:
     """Log speedup, less a band around 1 in which a forecast means nothing."""
     return copysign(max(abs(log(speedup)) - log(DEAD_BAND), 0.0), log(speedup))
+
+
+def _favour(odds: float, options: int) -> float:
+    """1 for even odds."""
+    return 1 - _GUIDE_SHARE + _GUIDE_SHARE * odds * options
 
 
 @dataclass(eq=False)
@@ -93,13 +100,23 @@ class Arm(Generic[State]):
     prior: float
     luck: float
     """Drawn once from the seed. It scales the prior."""
-    left: list[int] = field(default_factory=lambda: list(range(MAX_CHOICES)))
+    left: list[int]
     """The choices that may yet give a candidate."""
     gains: dict[int, float] = field(default_factory=dict)
     """Of the choices that have."""
     choice: int = 0
     """The one to try next."""
     hope: float = 0.0
+    guided: bool = False
+
+    def favour(self, odds: float, options: int) -> None:
+        """Takes in the guide's odds for this move among so many."""
+        self.prior *= _favour(odds, options)
+
+    def order_choices(self, odds: Sequence[float]) -> None:
+        """By the guide's odds, times a prior that falls with the technique's own order."""
+        favours = {choice: _favour(each, len(odds)) for choice, each in enumerate(odds)}
+        self.left.sort(key=lambda choice: -favours.get(choice, 0.0) / (1 + choice))
 
     def reconsider(self, tried: Sequence["Arm[State]"]) -> None:
         """`tried` are the arms of this move, at any state, that have given a candidate."""

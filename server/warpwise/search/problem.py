@@ -7,6 +7,7 @@ from typing import Generic, Protocol, TypeVar
 from warpwise.model.answer import WorkedExample
 
 State = TypeVar("State")
+Seen = TypeVar("Seen", contravariant=True)
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Attempt(Generic[State]):
     state: State
     move: Move
     choice: int
-    """Among the move's choices of parameters, of which the likeliest is 0."""
+    """Among the move's choices of parameters, of which the likeliest is 0. For the model, the number of repairs."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Failure:
     """A candidate that could not be written, compiled or verified."""
 
     reason: str
+    is_mendable: bool = False
+    """The next choice is the model's repair of it."""
 
 
 class Problem(Protocol[State]):
@@ -59,3 +62,15 @@ class Problem(Protocol[State]):
 
     def is_suspect(self, state: State) -> bool:
         """It may have inherited a fault, so nothing is built on it."""
+
+
+class Guide(Protocol[Seen]):
+    """A second opinion on what to try. Odds add up to 1, or are empty where it has no opinion."""
+
+    def code(self, state: Seen) -> str:
+        """By which the nearest worked example is found."""
+
+    def technique_odds(self, state: Seen, techniques: Sequence[str]) -> Sequence[float]: ...
+
+    def choice_odds(self, state: Seen, technique: str) -> Sequence[float]:
+        """For a mechanical move's choices of parameters, in their order."""
