@@ -41,9 +41,13 @@ def _workload(file, defines):
     return workloads_of(source, source.kernels[0], DEVICE, options)[0]
 
 
+def workload_of(id):
+    row = recorded_launches()[id]
+    return _workload(row["file"], tuple(f"{name}={value}" for name, value in row["defines"].items()))
+
+
 def measured_launch(id):
-    row, times = recorded_launches()[id], measurements("times")[id]
-    workload = _workload(row["file"], tuple(f"{name}={value}" for name, value in row["defines"].items()))
+    workload, times = workload_of(id), measurements("times")[id]
     launch = workload.launch(manifest(id.partition("/")[0])["sizes"][int(id.rpartition("@")[2])])
     return MeasuredLaunch(workload.compiled(launch), launch, DEVICE, times["cold_us"], times["warm_us"])
 

@@ -26,6 +26,13 @@ def logits(path: str, messages: tuple[Message, ...], labels: tuple[str, ...], ad
     return context.logits([context.vocabulary.label(each) for each in labels])
 
 
+def tokenized(
+    path: str, chats: tuple[tuple[Message, ...], ...], labels: tuple[str, ...]
+) -> tuple[list[list[int]], list[int]]:
+    vocabulary = _context(path).vocabulary
+    return list(map(vocabulary.prompt, chats)), list(map(vocabulary.label, labels))
+
+
 def tokens_read(path: str) -> int:
     return _context(path).tokens_read
 

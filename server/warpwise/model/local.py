@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from math import inf
 from pathlib import Path
 
 from warpwise.domain.errors import InputError
@@ -30,6 +31,10 @@ class LocalModel(ModelWorker):
         self, messages: Sequence[Message], labels: Sequence[str], limit_s: float, adapter: str | None = None
     ) -> Sequence[float]:
         return self._ask(llama.logits, self.path, tuple(messages), tuple(labels), adapter, limit_s=limit_s)
+
+    def tokenized(self, chats: Sequence[Sequence[Message]], labels: Sequence[str]) -> tuple[list[list[int]], list[int]]:
+        """The tokens that `logits` would read, and those that it would score."""
+        return self._ask(llama.tokenized, self.path, tuple(map(tuple, chats)), tuple(labels), limit_s=inf)
 
 
 def gguf_identity(path: Path) -> str:

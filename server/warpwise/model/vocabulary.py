@@ -1,6 +1,8 @@
 """A chat as the tokens that one GGUF model expects. Its weights are not loaded."""
 
+import io
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stderr
 from dataclasses import asdict, replace
 
 from warpwise.domain.errors import InputError
@@ -14,7 +16,9 @@ class Vocabulary:
     def __init__(self, path: str) -> None:
         self._path = path
         try:
-            self._model = library().Llama(path, vocab_only=True, verbose=False)
+            # Without the weights it knows no context length, and warns of that.
+            with redirect_stderr(io.StringIO()):
+                self._model = library().Llama(path, vocab_only=True, verbose=False)
         except ValueError:
             raise InputError(DAMAGED, path) from None
         self.metadata: Mapping[str, str] = self._model.metadata

@@ -1,0 +1,1 @@
+"""Fine-tunes a LoRA adapter with torch, on the very GGUF weights that llama.cpp runs."""
