@@ -63,7 +63,7 @@ class TimedFinalists:
         chosen = [first] if first else []
         for is_slower in (False, True):
             group = [each for each in shortest if bool(each.slower_at) == is_slower]
-            chosen += [group[at] for at in shortlist([each.ratio for each in group])]
+            chosen += [group[at] for at in shortlist(list(map(self._problem.hoped_ratio, group)))]
         return [each for each in chosen if each is first or first is None or each.key != first.key]
 
     def _time(self, variant: Variant) -> None:
