@@ -12,7 +12,7 @@ from tests.cli.command import warpwise
 from tests.corpus import CORPUS, ROOT, family_file, manifest, recorded_launches
 from tests.kernels import SCALE, TECHNIQUE
 from warpwise.gpu.local import local_device
-from warpwise.model.download import DEFAULT_MODEL
+from warpwise.model.catalogue import default_model
 from warpwise.search.storage import SHIPPED_GRAPH
 
 MATMUL = ROOT / "examples" / "matmul.cu"
@@ -195,7 +195,7 @@ def test_graph_build_makes_the_shipped_graph_in_the_users_home(empty_home):
 
 def test_model_status_gives_the_size_before_any_download():
     (row,) = warpwise("model", "status", "--json").rows
-    assert (row["installed"], row["path"], row["size_gb"]) == (False, None, DEFAULT_MODEL.size_gb)
+    assert (row["installed"], row["path"], row["size_gb"]) == (False, None, default_model().size_gb)
 
 
 def test_a_forecast_loads_neither_torch_nor_llama_cpp():

@@ -1,7 +1,10 @@
 """The search with a model: scripted ones for what is offered, and real llama.cpp for the plumbing."""
 
-import re
+import signal
+import subprocess
+import sys
 
+import psutil
 import pytest
 
 from tests.cli.command import warpwise
@@ -10,9 +13,11 @@ from warpwise.engine import optimization, problem
 from warpwise.engine.offers import SearchOptions
 from warpwise.engine.optimization import optimize_with
 from warpwise.engine.requests import Request
+from warpwise.forecast.tuned import Tuning, save_tuning
 from warpwise.gpu.catalogue import device_named
 from warpwise.model.answer import LaunchFormula, format_answer
-from warpwise.model.download import DEFAULT_MODEL
+from warpwise.model.catalogue import MODELS
+from warpwise.rewrites.registry import TECHNIQUES
 
 ROW_SUMS = """// warpwise: rows=4096 cols=4096
 __global__ void row_sums(const float* x, float* sums, int rows, int cols) {
@@ -53,15 +58,28 @@ WRONG = {
     "prose": "I cannot help with that.",
 }
 
+# Far from the device's limit, and no mechanical rewrite takes a `goto`.
+COUNT = """__global__ void count(volatile int* x) { int i = 0; again: *x += i; if (++i < 999) goto again; }
+void run(int* x) { count<<<1, 1>>>(x); }
+"""
+
 
 class ScriptedModel:
+    identity = "scripted"
+
     def __init__(self, *answers):
         self.answers = list(answers)
         self.prompts = []
+        self.questions = []
+
+    def logits(self, messages, labels, limit_s, adapter=None):
+        self.questions.append(messages[-1].content)
+        return [-3.0 * at for at in range(len(labels))]
+
+    def stop(self):
+        pass
 
     def complete(self, messages, grammar, max_tokens, seed, limit_s):
-        if choices := re.search(r'^technique ::= (".*)', grammar, re.MULTILINE):
-            return choices[1].split(" | ")[-1].strip('"')
         self.prompts.append(messages)
         if not self.answers:
             raise WorkerError("the script is over")
@@ -74,9 +92,9 @@ def only_the_model(monkeypatch):
     monkeypatch.setattr(optimization, "worker_count", lambda: 1)
 
 
-def optimized_by(model):
+def optimized_by(model, **options):
     request = Request("rows.cu", ROW_SUMS, device_named("h200"))
-    return optimize_with(model, request, 0, SearchOptions(budget_s=600), None, lambda _: None)
+    return optimize_with(model, request, 0, SearchOptions(budget_s=600, **options), None, lambda _: None)
 
 
 def test_a_right_answer_is_offered_with_its_launch(only_the_model):
@@ -98,12 +116,59 @@ def test_a_wrong_answer_is_never_offered(only_the_model):
     assert result.notes[-1] == "The search went on without the model: the script is over"
 
 
+def test_a_compilers_error_and_a_counterexample_go_back_twice_at_most(only_the_model):
+    model = ScriptedModel(*(WRONG[name] for name in ("does not compile", "short shuffle", "no guard", "prose")))
+    optimized_by(model)
+    first, second, third, fresh, _ = model.prompts
+    assert second[: len(first)] == first and third[: len(second)] == second and len(fresh) == len(first)
+    assert "does not compile" in second[-1].content and "`flaot sum = 0.0f;`" in second[-1].content
+    assert "where the original gives" in third[-1].content
+
+
+def test_model_steps_and_mechanical_steps_mix_in_one_path(monkeypatch):
+    monkeypatch.setattr(problem, "TECHNIQUES", {x: TECHNIQUES[x] for x in ("tune_block", "vectorize_access")})
+    narrow = WARP_PER_ROW.replace("blockIdx.x * 4", "blockIdx.x * (blockDim.x / 32)")
+    model = ScriptedModel(format_answer(narrow, LaunchFormula(("rows", "1", "1"), ("32", "1", "1"), "0")))
+    offer = optimized_by(model).offer
+    descriptions = [step.description for step in offer.steps]
+    assert "Rewrote row_sums and its launch." in descriptions[:-1]
+    assert any("Which of these changes" in each for each in model.questions)
+
+
+@pytest.mark.parametrize("weight", [0.0, 1.0])
+def test_the_models_forecast_is_asked_for_only_if_it_has_weight_and_is_never_shown(only_the_model, weight):
+    save_tuning(ScriptedModel.identity, Tuning(weight=weight, pairs=50))
+    model = ScriptedModel(RIGHT)
+    offer = optimized_by(model, max_candidates=1).offer
+    assert sum(each.endswith("Speedup?") for each in model.questions) == weight
+    assert offer.speedup.value == pytest.approx(offer.steps[0].gain) and offer.speedup.low > 1.1
+
+
+@pytest.mark.parametrize(("content", "cause"), [(b"<html>", "not a GGUF model"), (b"GGUF" + bytes(99), "damaged")])
+def test_the_search_goes_on_without_a_corrupt_model(small_model, tmp_path, content, cause):
+    (tmp_path / "a.cu").write_text(COUNT)
+    (tmp_path / "m.gguf").write_bytes(content)
+    done = warpwise("optimize", "a.cu", "--device", "h200", "--model", "m.gguf", "--json", cwd=tmp_path)
+    assert done.status == 0 and cause in done.rows[0]["notes"][-1]
+
+
+def test_cancel_ends_the_models_process(small_model, tmp_path):
+    (tmp_path / "a.cu").write_text(COUNT)
+    command = [sys.executable, "-m", "warpwise", "optimize", "a.cu", "--model", small_model, "--progress"]
+    with subprocess.Popen([*command, "--budget", "600"], cwd=tmp_path, stdout=subprocess.PIPE, text=True) as search:
+        assert any("The model is writing" in line for line in search.stdout)
+        workers = psutil.Process(search.pid).children(recursive=True)
+        assert any("gguf" in each.path for worker in workers for each in worker.memory_maps())
+        search.send_signal(signal.SIGINT)
+        assert search.wait(30) == 130
+    _, left = psutil.wait_procs(workers, timeout=3)
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in left)
+
+
 def test_a_downloaded_model_is_used_unless_it_is_turned_off(small_model, empty_home, tmp_path):
     (empty_home / "models").mkdir()
-    (empty_home / "models" / DEFAULT_MODEL.file_name).symlink_to(small_model)
-    # Far from the device's limit, and no mechanical rewrite takes a `goto`.
-    kernel = "__global__ void count(volatile int* x) { int i = 0; again: *x += i; if (++i < 999) goto again; }"
-    (tmp_path / "a.cu").write_text(kernel + "\nvoid run(int* x) { count<<<1, 1>>>(x); }\n")
+    MODELS[0].path.symlink_to(small_model)
+    (tmp_path / "a.cu").write_text(COUNT)
     command = ("optimize", tmp_path / "a.cu", "--device", "h200", "--budget", 15, "--max-candidates", 1, "--json")
     (with_model,), (without,) = warpwise(*command).rows, warpwise(*command, "--no-model").rows
     assert with_model["model_calls"] > without["model_calls"] == 0

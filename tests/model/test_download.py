@@ -2,20 +2,24 @@ import hashlib
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
 from tests.cli.command import warpwise
 from warpwise.domain.errors import UnavailableError
-from warpwise.model.download import DEFAULT_MODEL, download_default_model, installed_model
+from warpwise.model.catalogue import MODELS, default_model
+from warpwise.model.choice import model_in_use
+from warpwise.model.download import download_model
 
+DEFAULT_MODEL = default_model()
 # The hub's client writes 10 MB at a time.
 WEIGHTS = Random(0).randbytes(1000) * 25_000
 
 
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        is_known = self.path == f"/{DEFAULT_MODEL.repository}/resolve/main/{DEFAULT_MODEL.file_name}"
+        is_known = any(self.path == f"/{each.repository}/resolve/main/{each.file_name}" for each in MODELS)
         self.reply(self.server.status if is_known else 404, len(WEIGHTS))
 
     def do_GET(self):
@@ -66,38 +70,64 @@ def test_a_cancelled_download_resumes_and_is_then_the_default(hub, empty_home):
 
     hub.flowing.clear()
     with pytest.raises(KeyboardInterrupt):
-        download_default_model(cancel)
-    assert installed_model() is None
+        download_model(DEFAULT_MODEL, cancel)
+    assert model_in_use() is None
 
     hub.flowing.set()
     reports = []
-    path = download_default_model(lambda *report: reports.append(report))
-    assert path == installed_model() == empty_home / "models" / DEFAULT_MODEL.file_name
+    path = download_model(DEFAULT_MODEL, lambda *report: reports.append(report))
+    assert str(path) == model_in_use() == str(empty_home / "models" / DEFAULT_MODEL.file_name)
     assert path.read_bytes() == WEIGHTS
     assert reports[0][0] == hub.starts[1] > 0
     assert reports[-1] == (len(WEIGHTS), len(WEIGHTS))
 
-    assert download_default_model(ignore) == path
+    assert download_model(DEFAULT_MODEL, ignore) == path
     assert len(hub.starts) == 2
 
 
 def test_a_refusal_is_explained(hub):
     hub.status = 403
     with pytest.raises(UnavailableError, match=r"refused with status 403.*--model"):
-        download_default_model(ignore)
-    assert installed_model() is None
+        download_model(DEFAULT_MODEL, ignore)
+    assert model_in_use() is None
 
 
 def test_a_damaged_download_is_not_kept(hub, empty_home):
     hub.content = WEIGHTS[::-1]
     with pytest.raises(UnavailableError, match="damaged"):
-        download_default_model(ignore)
-    assert installed_model() is None
+        download_model(DEFAULT_MODEL, ignore)
+    assert model_in_use() is None
     assert not list(empty_home.rglob("*.partial"))
 
 
 def test_the_command_says_what_it_fetches_and_where_it_went(hub, empty_home):
     done = warpwise("model", "download", "--json")
     assert f"({DEFAULT_MODEL.size_gb} GB, {DEFAULT_MODEL.licence})" in done.err
-    assert (done.status, done.rows) == (0, [{"path": str(installed_model())}])
-    assert installed_model().read_bytes() == WEIGHTS
+    assert (done.status, done.rows) == (0, [{"path": model_in_use()}])
+    assert DEFAULT_MODEL.path.read_bytes() == WEIGHTS
+
+
+@pytest.mark.parametrize(("memory_gb", "name"), [(64, "7b"), (16, "7b"), (8, "1.5b"), (2, "1.5b")])
+def test_the_default_suits_the_memory(monkeypatch, memory_gb, name):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=memory_gb * 2**30))
+    assert default_model().name == f"qwen2.5-coder-{name}"
+
+
+def test_models_are_listed_chosen_and_removed(hub, tmp_path):
+    def in_use():
+        return [row["name"] for row in warpwise("model", "list", "--json").rows if row["in_use"]]
+
+    large, small = (each.name for each in MODELS)
+    refused = warpwise("model", "use", small)
+    assert refused.status == 2 and f"warpwise model download {small}" in refused.err
+    for name in (small, large):
+        assert warpwise("model", "download", name).status == 0
+    assert in_use() == [large]
+    assert warpwise("model", "use", small).status == 0 and in_use() == [small]
+    assert warpwise("model", "remove", small).status == 0 and in_use() == [large]
+    assert not MODELS[1].path.exists() and warpwise("model", "remove", small).status == 2
+    (own := tmp_path / "own.gguf").write_bytes(b"GGUF")
+    assert warpwise("model", "use", own.name, cwd=tmp_path).status == 0 and in_use() == [str(own)]
+    assert warpwise("model", "remove", own).status == 2 and own.exists()
+    assert warpwise("model", "use", "none", "--json").rows == [{"in_use": None}]
+    assert warpwise("model", "use", "auto", "--json").rows == [{"in_use": str(MODELS[0].path)}]

@@ -4,36 +4,32 @@ import pytest
 
 from tests.corpus import ROOT
 from warpwise.model.answer import AnswerError, LaunchFormula, ModelRewrite, WorkedExample, format_answer, parse_answer
-from warpwise.model.requests import choose_technique, write_rewrite
+from warpwise.model.requests import Task, rewrite_chat
+from warpwise.model.teacher import parse_step
 
 KERNEL = "__global__ void zero(float* x, int n) {\n    x[threadIdx.x] = 0;\n}"
 LAUNCH = LaunchFormula(("min((n + 31) / 32, 64)", "1", "1"), ("32", "4", "1"), "n * sizeof(float)")
 ANSWER = format_answer(KERNEL, LAUNCH)
 
 
-class Scripted:
-    def __init__(self, answer):
-        self.answer = answer
-
-    def complete(self, messages, grammar, max_tokens, seed, limit_s):
-        self.messages, self.grammar = messages, grammar
-        return self.answer
-
-
 def test_the_example_is_an_earlier_turn_of_the_chat():
-    model, example = Scripted(ANSWER), WorkedExample("lanes stride", "OLD", "NEW")
-    rewrite = write_rewrite(model, KERNEL.replace("\n", "\r\n"), LAUNCH, ["slow"], "coalesce_access", example, 0, 1)
-    assert rewrite == ModelRewrite(KERNEL, LAUNCH.grid, LAUNCH.block, LAUNCH.shared_bytes)
-    _, shown, answered, asked = model.messages
+    task, example = Task(KERNEL.replace("\n", "\r\n"), LAUNCH, ("slow",)), WorkedExample("lanes stride", "OLD", "NEW")
+    _, shown, answered, asked = rewrite_chat(task, "coalesce_access", example).messages
     assert all(part in shown.content for part in ("OLD", "lanes stride", "coalesce_access"))
     assert (answered.role, answered.content) == ("assistant", "NEW")
     assert all(part in asked.content for part in (ANSWER, "slow", "coalesce_access"))
 
 
-def test_a_choice_must_be_on_offer():
-    assert choose_technique(Scripted("b"), KERNEL, [], ["a", "b"], 0, 1) == "b"
-    with pytest.raises(AnswerError, match="not on offer"):
-        choose_technique(Scripted("c"), KERNEL, [], ["a", "b"], 0, 1)
+def test_an_answer_is_read_through_the_prose_around_it():
+    chatty = f"Here it is:\n\n{ANSWER.replace('cuda', 'cpp').replace('grid:', chr(10) + 'grid:')}\n\nIt is faster."
+    assert parse_answer(chatty) == ModelRewrite(KERNEL, LAUNCH.grid, LAUNCH.block, LAUNCH.shared_bytes)
+
+
+def test_a_teachers_step_gets_a_plain_name():
+    step = parse_step(f"**Technique:** Loop-Unrolling <b>\nWhy: fewer branches\n{ANSWER}")
+    assert (step.technique, step.why, step.rewrite) == ("loop_unrolling_b", "fewer branches", parse_answer(ANSWER))
+    with pytest.raises(AnswerError, match="technique"):
+        parse_step(ANSWER)
 
 
 def test_missing_dimensions_are_one():

@@ -110,7 +110,7 @@ def test_the_users_graph_wins():
         (b"not a graph", "corrupt"),
         (msgpack.packb([1]), "corrupt"),
         (msgpack.packb({"version": 1, "lessons": [["f", "a", "b", None, -1.0, False, None]]}), "corrupt"),
-        (msgpack.packb({"version": 2}), "format 2"),
+        (msgpack.packb({"version": 3}), "format 3"),
     ],
 )
 def test_a_bad_graph_is_named(content, cause):

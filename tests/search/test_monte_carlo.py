@@ -177,18 +177,52 @@ def test_a_model_that_repeats_itself_uses_up_candidates():
     assert (search.best.state, len(search.failures)) == ({}, 3)
 
 
-def test_the_graph_orders_the_moves_and_the_guide_can_overrule_it():
-    offered = {"unroll_loop": [2], "warp_per_row": [2]}
-    unguided, guided, asked = Settings({}, offered), Settings({}, offered), []
+class Leaning:
+    """A guide that is sure of one technique, and of the last choice of parameters."""
 
-    def guide(state, options):
-        asked.append((state, options))
-        return "unroll_loop"
+    def __init__(self, technique, code=""):
+        self.technique, self.text, self.asked = technique, code, []
 
-    assert searched(unguided, 1).best.state == {"warp_per_row": 2}
-    assert unguided.examples == [GRAPH.best_example(START, "warp_per_row", "l1")]
-    assert searched(guided, 1, guide=guide).best.state == {"unroll_loop": 2}
-    assert asked == [({}, ["warp_per_row", "unroll_loop"])]
+    def code(self, state):
+        return self.text
+
+    def technique_odds(self, state, techniques):
+        self.asked.append((state, techniques))
+        return [float(each == self.technique) for each in techniques]
+
+    def choice_odds(self, state, technique):
+        return [0.0] * 3 + [1.0]
+
+
+def test_the_graph_orders_the_moves_and_the_guides_odds_scale_its_priors():
+    pair = sorted(("block_per_row", "warp_per_row"), key=lambda name: -GRAPH.prior(START, name, "l1"))
+    offered = {name: [2] for name in (*pair, "unroll_loop")}
+    unguided, guide = Settings({}, offered), Leaning(pair[1])
+    assert searched(unguided, 1).best.state == {pair[0]: 2}
+    assert unguided.examples == [GRAPH.best_example(START, pair[0], "l1")]
+    assert searched(Settings({}, offered), 1, guide=guide).best.state == {pair[1]: 2}
+    assert [(state, set(options)) for state, options in guide.asked] == [({}, set(offered))]
+    # However sure it is, it does not bring a technique that seldom pays to the front.
+    assert searched(Settings({}, offered), 1, guide=Leaning("unroll_loop")).best.state != {"unroll_loop": 2}
+
+
+def test_once_the_easy_gains_are_taken_the_guide_orders_the_parameters():
+    idle = dict.fromkeys(("warp_per_row", "coalesce_access", "block_reduce", "shared_tiling"), (0.5,))
+    choices = {}
+    for guide in (None, Leaning("pad_shared")):
+        problem = Settings(idle | {"pad_shared": [0.9, 0.8, 0.7, 0.6]})
+        searched(problem, guide=guide)
+        choices[bool(guide)] = [x.choice for x in problem.made if x.move.technique == "pad_shared" and not x.state]
+    assert choices == {False: [0, 1, 2, 3], True: [3, 0, 1, 2]}
+
+
+def test_the_model_is_shown_the_example_that_is_nearest_to_the_kernel():
+    paying = [x for x in GRAPH.network.edges[START, "warp_per_row"]["lessons"] if x.example and x.gain > 1]
+    assert len(paying) > 1
+    for lesson in paying:
+        problem, renamed = Settings({}, {"warp_per_row": [2]}), lesson.example.before.replace("row", "line")
+        searched(problem, guide=Leaning("", renamed))
+        assert problem.examples == [lesson.example]
 
 
 def test_the_reward_has_a_dead_band():

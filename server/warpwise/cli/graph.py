@@ -79,6 +79,8 @@ def _counted(count: int, noun: str) -> str:
 def _edge_line(edge: "Edge", width: int) -> str:
     measured = f"{edge.gain:6.2f}×  {_counted(edge.steps, 'step')}" if edge.gain else " not measured"
     own = f", {edge.own_steps} yours" if edge.own_steps else ""
+    if edge.forecast_gain:
+        own += f"; forecast ≈ {edge.forecast_gain:.2f}× for {_counted(edge.forecast_steps, 'step')} of a teacher's"
     taken = "".join(f"  ◀ step {number} of the search" for number in edge.taken_at)
     return f"{edge.technique:{width}} {measured}{own}{taken}"
 

@@ -37,6 +37,11 @@ class Consultant:
     def can_ask(self, allowance: Allowance) -> bool:
         return not self.breakdown and allowance.seconds > 0 and monotonic() < self.deadline
 
+    def dismiss(self) -> None:
+        """Frees the model's memory, and ends the questions that can be done without."""
+        self.deadline = -inf
+        self.model.stop()
+
     def ask(self, request: Callable[[int, float], Answer], allowance: Allowance) -> Answer | AnswerError | None:
         """`request` is given a seed and a time limit. None once the model has broken down."""
         if self.breakdown:

@@ -44,7 +44,9 @@ def _compiler() -> tuple[str, str | None]:
 
 def _graph() -> tuple[str, str | None]:
     graph = default_graph()
-    return f"{len(graph.techniques)} techniques from {len(graph.lessons)} measured steps", None
+    measured = sum(each.is_measured for each in graph.lessons)
+    forecast = f", and {count} with a forecast gain" if (count := len(graph.lessons) - measured) else ""
+    return f"{len(graph.techniques)} techniques from {measured} measured steps{forecast}", None
 
 
 def _home() -> tuple[str, str | None]:

@@ -57,3 +57,5 @@ class Teaching:
     """Those that were verified and kept."""
     model_calls: int
     refusals: tuple[str, ...]
+    breakdown: str | None
+    """What put the teacher out of use."""

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from warpwise.domain.errors import WarpwiseError, WorkerError
+from warpwise.domain.forecast import Ratio
 from warpwise.engine import assessing
 from warpwise.engine.assessing import Assessment
+from warpwise.engine.judging import Judge, shifted
 from warpwise.engine.lineage import Step, Variant
 from warpwise.engine.offers import SearchOptions
 from warpwise.engine.pool import Job
@@ -33,6 +35,7 @@ class KernelProblem:
         writer: ModelWriter | None = None,
         on_attempt: Callable[[Move], None] = lambda _: None,
         model_techniques: Sequence[str] = (),
+        judge: Judge | None = None,
     ) -> None:
         self.original = original
         self.variants: list[Variant] = []
@@ -46,6 +49,7 @@ class KernelProblem:
         self._model_moves = [
             Move(name, by_model=True) for name in model_techniques if options.allow_lower_precision or name != _FAST
         ]
+        self._judge = judge
         self._repair: Chat | None = None
         self._made: dict[Attempt[Variant], Variant] = {}
         self._culprits: set[str] = set()
@@ -91,7 +95,16 @@ class KernelProblem:
         variant = Variant(assessment, Step(attempt.state, attempt.move, attempt.choice, rewrite))
         self._made[attempt] = variant
         self.variants.append(variant)
+        if self._judge:
+            self._judge.consider(variant)
         return variant
+
+    def hoped_ratio(self, variant: Variant) -> Ratio:
+        """Its forecast speedup, with the language model's opinion blended in."""
+        return shifted(variant.ratio, self._shift(variant))
+
+    def _shift(self, variant: Variant) -> float:
+        return self._judge.shift(variant) if self._judge else 1.0
 
     def blame(self, culprit: Variant) -> None:
         """It failed verification, and its parent did not."""
@@ -124,7 +137,7 @@ class KernelProblem:
         return (outcome.rewrite, outcome.assessment) if outcome else None
 
     def _candidate(self, variant: Variant) -> Candidate[Variant]:
-        limit, speedup = variant.longest_forecast.limit, variant.speedup
+        limit, speedup = variant.longest_forecast.limit, variant.speedup * self._shift(variant)
         return Candidate(variant.key, variant, speedup, limit, bool(variant.slower_at), variant.is_near_limit)
 
 

@@ -12,6 +12,7 @@ from warpwise.engine.consulting import Allowance, Consultant
 from warpwise.engine.editions import Edition, built
 from warpwise.engine.finalists import Finalists, leader
 from warpwise.engine.guiding import ModelGuide
+from warpwise.engine.judging import Judge
 from warpwise.engine.lineage import Variant
 from warpwise.engine.offering import Offering
 from warpwise.engine.offers import Offer, Optimization, SearchOptions, SearchProgress
@@ -20,6 +21,7 @@ from warpwise.engine.problem import KernelProblem
 from warpwise.engine.timed_finalists import TimedFinalists
 from warpwise.engine.workshop import Workshop
 from warpwise.engine.writer import ModelWriter
+from warpwise.forecast.tuned import load_tuning
 from warpwise.gpu.local import GpuChoice
 from warpwise.model.protocol import LanguageModel
 from warpwise.rewrites.registry import TECHNIQUES
@@ -34,7 +36,7 @@ _KEPT_SHARE = 0.2
 _KEPT_SHARE_WITH_GPU = 0.45
 _ONE_VERDICT_S = 4.0
 # Of the time for searching.
-_GUIDE_SHARE = 0.2
+_GUIDE_SHARE, _JUDGE_SHARE = 0.2, 0.15
 # With nothing to offer yet, a verdict that is under way is worth this much more than the budget.
 _GRACE_S = 5.0
 
@@ -75,14 +77,15 @@ class SearchRun:
         self._original = Variant(assessing.assess(edition, None))
         self._offering = Offering(self._original)
         self._offer_of = cache(self._offering.offer)
-        graph, workshop, self._writer, guide = default_graph(), self._workshop, None, None
+        graph, workshop, self._writer, guide, judge = default_graph(), self._workshop, None, None, None
         if model:
             consultant, searching_s = Consultant(model, options.seed, deadline), deadline - began
             self._writer = ModelWriter(consultant, workshop, options.allow_lower_precision)
             asking = partial(self._on_model_turn, "The model is weighing the next steps")
             guide = ModelGuide(consultant, workshop, Allowance(_GUIDE_SHARE * searching_s), asking)
-        techniques = graph.techniques if model else ()
-        self._problem = KernelProblem(self._original, options, workshop, self._writer, self._on_attempt, techniques)
+            judge = self._judge_of(consultant, Allowance(_JUDGE_SHARE * searching_s))
+        roles = (self._writer, self._on_attempt, graph.techniques if model else (), judge)
+        self._problem = KernelProblem(self._original, options, workshop, *roles)
         self._search = Search(self._problem, graph, options.seed, guide)
         self._finalists = Finalists(self._problem, self._workshop)
         self._timed = gpu and TimedFinalists(self._problem, self._finalists, gpu)
@@ -95,7 +98,7 @@ class SearchRun:
         self._workshop.pool.expect(())
         if self._writer:
             # It may hold the GPU's memory, which the timings need.
-            self._writer.consultant.model.stop()
+            self._writer.consultant.dismiss()
         self._finish()
         variant, offer = self._best()
         self._remember(variant or self._original)
@@ -112,6 +115,15 @@ class SearchRun:
         notes += dict.fromkeys((*(self._timed.notes if self._timed else ()), *self._notes))
         calls = self._writer.consultant.calls if self._writer else 0
         return Optimization(offer, self._search.candidates, calls, tuple(notes))
+
+    def _judge_of(self, consultant: Consultant, allowance: Allowance) -> Judge | None:
+        try:
+            tuning = load_tuning(consultant.model.identity)
+        except WarpwiseError as error:
+            self._notes.append(f"The model's forecasts were not used: {error}")
+            return None
+        asking = partial(self._on_model_turn, "The model is forecasting a candidate")
+        return Judge(consultant, tuning, allowance, asking) if tuning.weight else None
 
     def _explore(self) -> None:
         search = self._search
@@ -172,7 +184,7 @@ class SearchRun:
         is_new_offer = offer is not self._shown.best_offer
         spent = (time.monotonic() - self._began) / self._options.budget_s
         fraction = max(spent, (1 - _KEPT_SHARE) * candidates / (self._options.max_candidates or 1e9))
-        self._shown = SearchProgress(activity, min(fraction, 1.0), candidates, self._search.best.speedup, offer)
+        self._shown = SearchProgress(activity, min(fraction, 1.0), candidates, self._search.best.state.speedup, offer)
         self._on_progress(self._shown)
         if variant and is_new_offer:
             self._remember(variant)

@@ -32,6 +32,7 @@ class Written:
     answer: str
     rewrite: Rewrite
     assessment: Assessment
+    lowers_precision: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,16 +86,19 @@ class ModelWriter:
     def _checked(self, parent: Variant, answer: str, parsed: ModelRewrite) -> Written | str:
         subject = built(parent.edition).subject
         rewrite = apply_model_rewrite(subject, parsed)
-        if not self._allow_fast and (added := _fast(parsed.definition) - _fast(kernel_text(subject))):
+        if (added := _fast(parsed.definition) - _fast(kernel_text(subject))) and not self._allow_fast:
             return f"it brings in {min(added)}, which needs --allow-lower-precision"
         edition = assessing.edition_after(parent.edition, rewrite)
         try:
             assessment = self._workshop.result(Job(assessing.assess, (edition, None), _ASSESSING_LIMIT_S))
         except CompileError as error:
             return _with_its_line(error, subject, rewrite.text)
-        if assessment.key != parent.key and (verdict := self._workshop.verdict(edition)).outcome != "equivalent":
+        if assessment.key == parent.key:
+            return Written(answer, rewrite, assessment)
+        verdict = self._workshop.verdict(edition)
+        if verdict.outcome != "equivalent":
             return verdict.reason
-        return Written(answer, rewrite, assessment)
+        return Written(answer, rewrite, assessment, bool(added) or verdict.numerics == "lower_precision")
 
 
 def _with_its_line(error: CompileError, subject: Subject, text: str) -> str:

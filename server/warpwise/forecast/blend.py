@@ -35,7 +35,7 @@ class Forecaster(Protocol):
 
 class NumericForecaster:
     def odds(self, comparison: Comparison, limit_s: float) -> Odds | None:
-        return comparison.numeric and odds_of(comparison.numeric)
+        return odds_of(comparison.numeric) if comparison.numeric else None
 
 
 class LanguageForecaster:

@@ -22,6 +22,12 @@ def model_in_use() -> str | None:
     return None if choice == NO_MODEL else location_of(choice)
 
 
+def required_model(name: str | None) -> str:
+    if chosen := name or model_in_use():
+        return chosen
+    raise InputError("this needs a model: name one with --model, or run `warpwise model download`")
+
+
 def location_of(name: str) -> str:
     """A path or an address."""
     known = None if Path(name).is_file() else hub_model(name)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import geometric_mean
 
 from warpwise.search.graph import START, Lesson, ReasoningGraph
 from warpwise.search.trails import Trail
@@ -14,12 +15,15 @@ class Edge:
     follows: str
     technique: str
     gain: float | None
-    """The geometric mean of its measured steps. None for an edge that only the search took."""
+    """The geometric mean of its measured steps. None if it has none."""
     steps: int
     own_steps: int
     """Those of the steps that the user's GPU measured."""
     taken_at: tuple[int, ...]
     """Which steps of the search took it, counted from 1."""
+    forecast_gain: float | None = None
+    forecast_steps: int = 0
+    """A teacher's steps that no GPU has timed. They are not among `steps`."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,11 @@ def chart_of(taught: ReasoningGraph, learned: Sequence[Lesson], trail: Trail | N
     for follows, technique, facts in network.edges(data=True):
         pair = (follows, technique)
         taken_at = tuple(number for number, each in enumerate(path, 1) if each == pair)
-        edges.append(Edge(*pair, facts.get("gain"), len(facts.get("lessons", ())), own[pair], taken_at))
+        measured, forecast = ([x.gain for x in facts.get("lessons", ()) if x.is_measured == each] for each in (1, 0))
+        edges.append(Edge(*pair, _mean(measured), len(measured), own[pair], taken_at, _mean(forecast), len(forecast)))
     edges.sort(key=lambda edge: (nodes.index(edge.follows), -(edge.gain or 0), edge.technique))
     return Chart(nodes, tuple(edges), trail)
+
+
+def _mean(gains: Sequence[float]) -> float | None:
+    return geometric_mean(gains) if gains else None

@@ -47,7 +47,7 @@ def as_svg(chart: Chart) -> str:
 
 
 def _caption(chart: Chart) -> Iterator[str]:
-    yield "Blue edges paid off on a GPU, and the wider the more. Grey ones did not."
+    yield "Blue edges paid off on a GPU, and the wider the more. Grey ones did not, or were never timed."
     if chart.trail and chart.trail.steps:
         yield f"Orange is the path of the search on {chart.trail.kernel}, with each step's forecast gain:"
         for number, step in enumerate(chart.trail.steps, 1):
@@ -84,7 +84,8 @@ def _node(name: str, place: complex, is_visited: bool) -> str:
 
 def _label(edge: Edge) -> str:
     measured = [f"{edge.gain:.2f}× ({edge.steps})"] if edge.gain else []
-    return ", ".join((*(f"step {number}" for number in edge.taken_at), *measured))
+    forecast = [f"≈ {edge.forecast_gain:.2f}× ({edge.forecast_steps})"] if edge.forecast_gain else []
+    return ", ".join((*(f"step {number}" for number in edge.taken_at), *measured, *forecast))
 
 
 def _colour(edge: Edge) -> str:

@@ -19,6 +19,7 @@ START = "start"
 
 _SAME_EDGE_WEIGHT = 2.0
 _SAME_LIMIT_WEIGHT = 4.0
+_FORECAST_WEIGHT = 0.5
 # Imagined steps that gained nothing on average, so that one lucky step does not outrank many good ones.
 _DOUBT = 4.0
 _DOUBT_SPREAD = 0.25
@@ -28,7 +29,7 @@ _NO_EDGE_SHARE = 0.7
 
 @dataclass(frozen=True)
 class Lesson:
-    """One step that was taken, by the teacher or by a search, and what it gained on real hardware."""
+    """One step that was taken, by the teacher or by a search, and what it gained."""
 
     family: str
     follows: str
@@ -39,6 +40,8 @@ class Lesson:
     gain: float
     lowers_precision: bool
     example: WorkedExample | None
+    is_measured: bool = True
+    """A teacher's step on a machine with no GPU has only a forecast gain."""
 
 
 class ReasoningGraph:
@@ -79,6 +82,7 @@ class ReasoningGraph:
         for lesson in self._by_technique[technique]:
             weight = _SAME_EDGE_WEIGHT if lesson.follows == follows else 1.0
             weight *= _SAME_LIMIT_WEIGHT if _met_limit(lesson, limit) else 1.0
+            weight *= 1.0 if lesson.is_measured else _FORECAST_WEIGHT
             total += weight * log(lesson.gain)
             squares += weight * log(lesson.gain) ** 2
             weights += weight

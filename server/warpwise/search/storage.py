@@ -15,7 +15,8 @@ from warpwise.domain.home import warpwise_home
 from warpwise.model.answer import WorkedExample
 from warpwise.search.graph import Lesson, ReasoningGraph
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 lacks the last column, since all of its gains were measured."""
 SHIPPED_GRAPH = Path(__file__).with_name("graph.msgpack")
 _LOCK_WAIT_S = 10.0
 _REMEDY = "delete it, or make it again with `warpwise graph build`"
@@ -30,8 +31,18 @@ def learned_path() -> Path:
     return warpwise_home() / "learned.msgpack"
 
 
+def team_path() -> Path:
+    """The steps of the user's own teacher, and imported ones."""
+    return warpwise_home() / "taught.msgpack"
+
+
 def taught_graph() -> ReasoningGraph:
-    return load_graph(user_graph_path() if user_graph_path().exists() else SHIPPED_GRAPH)
+    corpus = load_graph(user_graph_path() if user_graph_path().exists() else SHIPPED_GRAPH)
+    return ReasoningGraph((*corpus.lessons, *team_lessons()))
+
+
+def team_lessons() -> tuple[Lesson, ...]:
+    return load_graph(team_path(), "move it away").lessons if team_path().exists() else ()
 
 
 def learned_lessons() -> tuple[Lesson, ...]:
@@ -65,21 +76,21 @@ def sole_writer(path: Path) -> Iterator[None]:
 def load_graph(path: Path, remedy: str = _REMEDY) -> ReasoningGraph:
     try:
         content = msgpack.unpackb(path.read_bytes())
-        if content["version"] != FORMAT_VERSION:
+        if content["version"] not in (1, FORMAT_VERSION):
             found = f"the graph is in format {content['version']}, and this warpwise reads format {FORMAT_VERSION}"
             raise InputError(f"{found}; {remedy}", str(path))
-        return ReasoningGraph(map(_lesson, content["lessons"]))
+        return ReasoningGraph(_lesson([*row, True] if content["version"] == 1 else row) for row in content["lessons"])
     except OSError as error:
         raise InputError(f"cannot read the graph: {error.strerror}", str(path)) from None
-    except (ValueError, KeyError, TypeError, msgpack.UnpackException):
+    except (ValueError, KeyError, TypeError, IndexError, msgpack.UnpackException):
         raise InputError(f"the graph is corrupt; {remedy}", str(path)) from None
 
 
 def _lesson(row: Any) -> Lesson:
     match row:
-        case [str(), str(), str(), str() | None, float(gain), bool(), texts] if 0 < gain < inf:
-            family, follows, technique, limit, _, lowers_precision, _ = row
-            return Lesson(family, follows, technique, limit, gain, lowers_precision, _example(texts))
+        case [str(), str(), str(), str() | None, float(gain), bool(), texts, bool(is_measured)] if 0 < gain < inf:
+            family, follows, technique, limit, _, lowers_precision, *_ = row
+            return Lesson(family, follows, technique, limit, gain, lowers_precision, _example(texts), is_measured)
     raise ValueError(row)
 
 

@@ -90,7 +90,7 @@ class Transformer:
         return functional.rms_norm(rows.float(), weight.shape, weight.float(), self._epsilon).to(rows.dtype)
 
     def _heads(self, rows: Tensor) -> Tensor:
-        return rows.unflatten(1, (-1, self._head_width)).transpose(0, 1)[None]
+        return rows.view(len(rows), -1, self._head_width).transpose(0, 1)[None]
 
     def _rotated(self, heads: Tensor, first: int) -> Tensor:
         """The pairs come out as two halves. Queries and keys are reordered alike, so their products stay the same."""
