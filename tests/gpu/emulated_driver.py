@@ -80,7 +80,7 @@ class Module:
 
 
 class EmulatedDriver:
-    """A launch that follows the hold kernel is a timing sample, and is not emulated again."""
+    """Launches between the hold kernel and the timer's end are a timing sample, and are not emulated again."""
 
     def __init__(self, script, index=0, log=lambda run: None):
         self._script, self._index, self._log = script, index, log
@@ -164,7 +164,7 @@ class EmulatedDriver:
     def launch(self, call):
         self._check("launch the kernel")
         module, symbol = call.function
-        if not module.is_support:
+        if not module.is_support or symbol == "clear":
             self._launch_kernel(call)
         elif symbol == "flush":
             self._bytes(int.from_bytes(call.arguments[0], "little"), call.grid[0] * call.block[0] * 16)
@@ -181,7 +181,7 @@ class EmulatedDriver:
 
     def stop_timer(self):
         self._elapsed_us = self._now_us - self._started_us
-        self._now_us = 0.0
+        self._now_us, self._is_held = 0.0, False
 
     def read_timer(self):
         if self._running and self._settings(self._running).get("hang"):
@@ -232,7 +232,7 @@ class EmulatedDriver:
         time_us *= (1 if self._is_cold else settings["warm_share"]) * self._random.lognormvariate(0, settings["noise"])
         self._spend(time_us)
         self._launches += 1
-        self._running, self._is_held, self._is_cold = call, False, False
+        self._running, self._is_cold = call, False
 
     def _emulate(self, call, settings):
         module, symbol = call.function

@@ -52,7 +52,7 @@ def assert_same_results(before, after, *sizes):
     for size in sizes:
         wanted = run_first(old, old.launch(size), "stated", 0, _STEPS)
         workload, launch = next((each, launch) for each in new for launch in [each.launch(size)] if launch)
-        got = wanted.beside(run_first(workload, launch, "stated", 0, _STEPS).program, launch, _STEPS)
+        got = wanted.beside(run_first(workload, launch, "stated", 0, _STEPS).programs, launch, _STEPS)
         assert wanted.execution.fault is None and wanted.wrote_something
         assert got.execution.fault is None, f"{got.execution.fault}\n{after}"
         for name, values in wanted.execution.buffers.items():

@@ -54,10 +54,16 @@ def test_a_second_launch_that_keeps_its_old_shape(verdict):
 
 
 @pytest.mark.parametrize(
-    "host", [LAUNCH * 2, f"for (int k = 0; k < 2; k++) {LAUNCH}", f"{LAUNCH} cudaMemset(y, 0, 4);"]
+    ("host", "outcome"),
+    [
+        (LAUNCH * 2, "equivalent"),
+        (f"{LAUNCH} cudaMemset(y, 0, 4);", "different"),
+        (f"for (int k = 0; k < 2; k++) {LAUNCH}", "undecided"),
+        (f"{LAUNCH} float first; cudaMemcpy(&first, y, 4, cudaMemcpyDeviceToHost);", "undecided"),
+    ],
 )
-def test_more_device_work_is_undecided(verdict, host):
-    assert verdict(scale(), scale(host=host), scale_spec()).outcome == "undecided"
+def test_more_device_work_is_run_where_it_can_be_followed(verdict, host, outcome):
+    assert verdict(scale(), scale(host=host), scale_spec()).outcome == outcome
 
 
 @pytest.mark.parametrize("spec", [scale_spec(y='role = "inout", fill = "zeros"'), None], ids=["spec", "no spec"])

@@ -11,15 +11,17 @@ from warpwise.domain.forecast import Forecast
 from warpwise.domain.kernel import CompiledKernel
 from warpwise.domain.launch import Launch
 from warpwise.engine.correction import corrected
-from warpwise.engine.loading import Point, flags_of, points_of, workloads_at
+from warpwise.engine.loading import AnyPoint, Point, SequencePoint, flags_of, points_of, workloads_at
 from warpwise.engine.reports import KernelReport, LaunchReport, PastMeasurement
 from warpwise.engine.requests import Request
+from warpwise.engine.sequence_forecast import SequenceForecast, forecast_sequence
 from warpwise.forecast.forecaster import forecast_launch
 from warpwise.store.database import Store
 from warpwise.store.errors import StoreError
 from warpwise.store.record import code_key, workload_key
 
 _HISTORY = 5
+_FINE_SAMPLES, _COARSE_SAMPLES, _SHORT_OUTLINE = 29, 9, 30
 # Not from the registry, which would load every technique before the first hint.
 _TECHNIQUES_URI = Path(rewrites.__file__).with_name("techniques.md").as_uri()
 _WARM_UP_SOURCE = """
@@ -40,14 +42,31 @@ def analyse(request: Request, position: int, every_size: bool) -> KernelReport:
         return KernelReport(tuple(launch_report(point, request, store) for point in points), _TECHNIQUES_URI)
 
 
-def forecast_point(point: Point, device: Device, store: Store, revision: int = 0) -> Forecast:
-    """Corrected by how far off the forecasts were for the measurements of this very code."""
-    forecast = _forecast(point.compiled, point.launch, device, revision)
+def forecast_point(point: AnyPoint, device: Device, store: Store, revision: int = 0) -> Forecast:
+    if isinstance(point, SequencePoint):
+        return forecast_sequence_point(point, device, store).total
+    return _corrected_forecast(point.compiled, point.launch, device, store, revision)
+
+
+def forecast_sequence_point(point: SequencePoint, device: Device, store: Store) -> SequenceForecast:
+    workload, sequence = point.workload, point.launch
+    if sequence.is_abridged:
+        # Loops within loops multiply their samples.
+        samples = _FINE_SAMPLES if len(sequence.operations) < _SHORT_OUTLINE else _COARSE_SAMPLES
+        sequence = workload.sampled(point.size, samples) or sequence
+    return forecast_sequence(sequence, device, lambda x: _corrected_forecast(workload.compiled(x), x, device, store, 0))
+
+
+def _corrected_forecast(
+    kernel: CompiledKernel, launch: Launch, device: Device, store: Store, revision: int
+) -> Forecast:
+    """By how far off the forecasts were for the measurements of this very code."""
+    forecast = _forecast(kernel, launch, device, revision)
     try:
-        records = store.of_code(point.compiled, device.key)
+        records = store.of_code(kernel, device.key)
     except StoreError as error:
         return replace(forecast, notes=(*forecast.notes, f"Your measurements were left out: {error}"))
-    known = [(_forecast(point.compiled, each.launch, device, revision), each.measurement) for each in records]
+    known = [(_forecast(kernel, each.launch, device, revision), each.measurement) for each in records]
     return corrected(forecast, known)
 
 

@@ -9,6 +9,7 @@ from warpwise.domain.forecast import Forecast
 from warpwise.domain.verdict import Verdict
 from warpwise.engine.analysis import forecast_point
 from warpwise.engine.editions import Edition, built, pairs_of
+from warpwise.engine.loading import AnyPoint, kernels_at
 from warpwise.engine.variants import content_key, files_of
 from warpwise.rewrites.registry import TECHNIQUES
 from warpwise.rewrites.rewrite import Rewrite
@@ -56,7 +57,7 @@ def edition_after(parent: Edition, rewrite: Rewrite) -> Edition:
 
 def assess(edition: Edition, screen: Screen | None) -> Assessment:
     pairs = pairs_of(edition)
-    if any(new.compiled.needs_relaxed_constexpr > old.compiled.needs_relaxed_constexpr for old, new in pairs):
+    if any(_needs_relaxed_constexpr(new) > _needs_relaxed_constexpr(old) for old, new in pairs):
         raise InputError("nvcc compiles it only with --expt-relaxed-constexpr")
     points = [new for _, new in pairs]
     key, forecasts = content_key(points), {}
@@ -68,6 +69,10 @@ def assess(edition: Edition, screen: Screen | None) -> Assessment:
         if not screen or geometric_mean(each.time_us for each in forecasts.values()) <= screen.enough_us:
             forecasts = {at: forecast_point(each, edition.request.device, store) for at, each in enumerate(points)}
     return Assessment(edition, key, forecasts)
+
+
+def _needs_relaxed_constexpr(point: AnyPoint) -> bool:
+    return any(each.needs_relaxed_constexpr for each in kernels_at(point).values())
 
 
 def verdict(edition: Edition, allow_lower_precision: bool) -> Verdict:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
-from warpwise.engine.loading import Point, counterpart, kernels_of, source_of, workloads_for
+from warpwise.engine.loading import AnyPoint, counterpart, kernels_of, source_of, workloads_for
 from warpwise.engine.other_launches import has_unseen_launches
 from warpwise.engine.requests import Request
 from warpwise.engine.variants import paired_points, request_with, subject_of
@@ -57,5 +57,5 @@ def _has_unseen_launches(original: Edition) -> bool:
     return has_unseen_launches(subject_of(built(original).workloads), original.request.workspace)
 
 
-def pairs_of(edition: Edition) -> list[tuple[Point, Point]]:
+def pairs_of(edition: Edition) -> list[tuple[AnyPoint, AnyPoint]]:
     return paired_points(built(replace(edition, texts=())).workloads, built(edition).workloads)

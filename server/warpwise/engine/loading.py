@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import TypeAlias
 
 from warpwise.domain.errors import InputError, WarpwiseError
 from warpwise.domain.kernel import BuildFlags, CompiledKernel
 from warpwise.domain.launch import Launch, Size, describe_size
+from warpwise.domain.sequence import LaunchSequence, widest_launches
 from warpwise.engine.reports import KernelOutline, Outline
 from warpwise.engine.requests import Request
 from warpwise.project.arguments import Flag
@@ -21,6 +23,7 @@ from warpwise.source.text import stamp_of
 from warpwise.verify.sizes import launch_problem
 from warpwise.workload.comment import read_comment
 from warpwise.workload.mistakes import check_values, place_of_mistake
+from warpwise.workload.sequence import SequenceWorkload
 from warpwise.workload.spec import Spec, load_spec, project_spec
 from warpwise.workload.workload import (
     Workload,
@@ -64,6 +67,23 @@ class Point:
     @property
     def site_line(self) -> int | None:
         return self.workload.site.line if self.workload.site else None
+
+
+@dataclass(frozen=True)
+class SequencePoint:
+    """A sequence at one size, in outline."""
+
+    workload: SequenceWorkload
+    size: Size
+    launch: LaunchSequence
+
+
+AnyPoint: TypeAlias = Point | SequencePoint
+
+
+def kernels_at(point: AnyPoint) -> dict[str, CompiledKernel]:
+    """By each launch's `kernel`."""
+    return {each.kernel: point.workload.compiled(each) for each in widest_launches(point.launch).values()}
 
 
 def source_of(request: Request) -> SourceFile:

@@ -7,21 +7,26 @@ from statistics import geometric_mean
 
 from warpwise.domain.errors import InputError
 from warpwise.domain.forecast import Ratio
-from warpwise.engine.loading import Point, points_of
+from warpwise.domain.launch import Launch
+from warpwise.domain.sequence import LaunchSequence, launches_in
+from warpwise.engine.loading import AnyPoint, Point, SequencePoint, points_of
 from warpwise.engine.requests import Request
 from warpwise.rewrites.rewrite import Subject
 from warpwise.source.file import SourceFile
 from warpwise.store.record import code_key, digest
+from warpwise.verify.launched import Launched
 from warpwise.verify.pairing import pairings
+from warpwise.verify.sizes import launch_at
 from warpwise.workload.workload import Workload
 
 _SLOWER = 1.05
 _LAUNCH_NOISE_US = 0.5
 
 
-def content_key(points: Sequence[Point]) -> str:
+def content_key(points: Sequence[AnyPoint]) -> str:
     """Equal for two spellings of the same code and launches."""
-    return digest([(code_key(x.compiled), x.launch.grid, x.launch.block, x.launch.shared_bytes) for x in points])
+    launches = ((point.workload.compiled(x), x) for point in points for x, _ in launches_in(point.launch))
+    return digest([(code_key(kernel), x.grid, x.block, x.shared_bytes) for kernel, x in launches])
 
 
 def is_slower(before_us: float, after_us: float) -> bool:
@@ -46,22 +51,33 @@ def request_with(request: Request, texts: Mapping[str, str]) -> Request:
     return replace(request, text=text, buffers=dict(by_file.values()))
 
 
-def paired_points(before: Sequence[Workload], after: Sequence[Workload]) -> list[tuple[Point, Point]]:
+def paired_points(before: Sequence[Workload], after: Sequence[Workload]) -> list[tuple[AnyPoint, AnyPoint]]:
     """Raises InputError unless every launch of the original has its like.
 
     Where something other than the sizes chooses among launches, such as a pointer's alignment, the first is taken.
     """
     likeliest = [each for each in pairings(before, after, allow_lower=False) if each.alternative == 0]
-    pairs = []
+    pairs: list[tuple[AnyPoint, AnyPoint]] = []
     for point in points_of(before):
         pairing = likeliest[point.ordinal]
         rival, problem = pairing.rival_at(point.size), pairing.problem_at(point.size, point.launch)
         if rival is None or problem:
-            workload = rival.workload if rival else after[0]
+            workload = rival.workload if rival and isinstance(rival.workload, Workload) else after[0]
             line = workload.site.line if workload.site else None
             raise InputError(f"the launch fails: {problem}", workload.source.path, line)
-        pairs.append((point, Point(rival.workload, point.size, rival.launch, point.ordinal)))
+        whole = launch_at(pairing.original, point.size)
+        is_more = isinstance(whole, LaunchSequence) and len(whole.operations) > 1
+        old = _point(Launched(pairing.original, whole), point) if whole and is_more else point
+        pairs.append((old, _point(rival, point)))
     return pairs
+
+
+def _point(launched: Launched, original: Point) -> AnyPoint:
+    workload, work = launched
+    if isinstance(workload, Workload) and isinstance(work, Launch):
+        return Point(workload, original.size, work, original.ordinal)
+    assert not isinstance(workload, Workload) and not isinstance(work, Launch)
+    return SequencePoint(workload, original.size, work)
 
 
 def mean_ratio(ratios: Sequence[Ratio]) -> Ratio:

@@ -71,17 +71,17 @@ class Gpu(Worker):
         return self._run(_describe, limit_s=_DESCRIBE_LIMIT_S)
 
     def measure(self, kernel: CompiledKernel, launch: Launch, expected_us: float | None = None) -> Measurement:
+        return self.time((kernel, launch), expected_us)
+
+    def time(self, variant: "Variant", expected_us: float | None = None) -> Measurement:
+        """Of one launch, or of a whole sequence without its allocations."""
         try:
-            return self._run(_measure, (kernel, launch), expected_us)
+            return self._run(_measure, variant, expected_us)
         except (GpuError, InputError) as error:
-            raise _located(error, kernel, launch) from None
+            raise _located(error, variant) from None
 
     def compare(
-        self,
-        original: tuple[CompiledKernel, Launch],
-        candidate: tuple[CompiledKernel, Launch],
-        tolerance: float | None,
-        expected_us: float | None = None,
+        self, original: "Variant", candidate: "Variant", tolerance: float | None, expected_us: float | None = None
     ) -> Duel:
         """`tolerance` is the largest difference between floats, over the largest value that the original gives."""
         try:
@@ -89,8 +89,8 @@ class Gpu(Worker):
         except CandidateError as error:
             difference = f"it fails on the GPU: {error.message}"
         except (GpuError, InputError) as error:
-            raise _located(error, *original) from None
-        return Duel(self.measure(*original, expected_us), None, None, difference)
+            raise _located(error, original) from None
+        return Duel(self.time(original, expected_us), None, None, difference)
 
     def _run(self, function: Callable[..., Result], *arguments: object, limit_s: float = _WORK_LIMIT_S) -> Result:
         with self._job:
@@ -102,10 +102,13 @@ class Gpu(Worker):
                 raise
 
 
-def _located(error: WarpwiseError, kernel: CompiledKernel, launch: Launch) -> WarpwiseError:
+def _located(error: WarpwiseError, variant: "Variant") -> WarpwiseError:
     if isinstance(error, GpuBusyError):
         return error
-    return type(error)(f"{launch.kernel}: {error.message}", kernel.path)
+    code, work = variant
+    kernel = code if isinstance(code, CompiledKernel) else next(iter(code.values()), None)
+    name = work.kernel if isinstance(work, Launch) else work.name
+    return type(error)(f"{name}: {error.message}", kernel.path if kernel else None)
 
 
 # The rest runs in the worker. Its imports are late because they load the driver, NumPy and the emulator.

@@ -7,33 +7,37 @@ from typing import TypeAlias
 from warpwise.domain.errors import InputError
 from warpwise.domain.kernel import CompiledKernel
 from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch
+from warpwise.domain.sequence import Clear, Copy, LaunchSequence, Work, launches_in
 from warpwise.emulator.parameters import pack_argument
+from warpwise.gpu.commands import Command, CopyBytes, SetBytes
 from warpwise.gpu.driver import Call, Driver, Handle
 from warpwise.gpu.errors import CandidateError, GpuError
 from warpwise.gpu.filling import fill, size_bytes
+from warpwise.gpu.temporaries import pooled
 
-Variant: TypeAlias = tuple[CompiledKernel, Launch]
+Variant: TypeAlias = tuple[CompiledKernel, Launch] | tuple[Mapping[str, CompiledKernel], LaunchSequence]
+"""A sequence's kernels are by each launch's `kernel`."""
 
 _LARGEST_DIMENSION = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A kernel that is ready to launch."""
+    """A launch or a sequence that is ready to be queued."""
 
     driver: Driver
     ptx: str
-    call: Call
+    commands: Sequence[Command]
     addresses: Mapping[str, int]
     """Of each buffer, and of each variable that its module has."""
     restores: Sequence[tuple[int, int, int]]
     is_candidate: bool
 
-    def timed(self, stopwatch: Callable[[Call], float]) -> float:
+    def timed(self, stopwatch: Callable[[Sequence[Command]], float]) -> float:
         for address, original, size in self.restores:
             self.driver.copy(address, original, size)
         try:
-            return stopwatch(self.call)
+            return stopwatch(self.commands)
         except GpuError as error:
             raise (CandidateError(error.message) if self.is_candidate else error) from None
 
@@ -50,8 +54,11 @@ class Stage:
         self.buffers: dict[str, Buffer] = {}
         self._sizes: dict[str, int] = {}
         self._restored: set[str] = set()
-        for kernel, launch in variants:
-            _require_launchable(kernel, launch)
+        for variant in variants:
+            kernels, launch = _kernels_of(variant), variant[1]
+            for each, _ in launches_in(launch):
+                _require_launchable(kernels[each.kernel], each)
+            _require_unshared_variables(launch)
             self.buffers = _filled_buffers(launch) | self.buffers
             self._restored |= _restored_names(launch)
             for name, buffer in launch.buffers.items():
@@ -65,7 +72,10 @@ class Stage:
     @property
     def needed_bytes(self) -> int:
         """Every buffer, and a second copy of each that is restored between launches."""
-        return sum(size * (2 if name in self._restored else 1) for name, size in self._sizes.items())
+        temporaries = sum(
+            size for _, work in self._variants if not isinstance(work, Launch) for size, _ in pooled(work)
+        )
+        return temporaries + sum(size * (2 if name in self._restored else 1) for name, size in self._sizes.items())
 
     def set_up(self) -> list[Subject]:
         for name, buffer in self.buffers.items():
@@ -74,7 +84,7 @@ class Stage:
             if name in self._restored and (size := size_bytes(buffer)):
                 self._originals[name] = self.allocate(size)
                 self._driver.copy(self._originals[name], self._shared[name], size)
-        return [self._subject(*variant, is_candidate=number > 0) for number, variant in enumerate(self._variants)]
+        return [self._subject(_kernels_of(each), each[1], at > 0) for at, each in enumerate(self._variants)]
 
     def refill(self, subject: Subject, *, inputs_too: bool) -> None:
         """Outputs are poisoned again, so that one kernel's results cannot pass for another's."""
@@ -95,18 +105,42 @@ class Stage:
         while self._modules:
             self._driver.unload(self._modules.pop())
 
-    def _subject(self, kernel: CompiledKernel, launch: Launch, is_candidate: bool) -> Subject:
-        module = self._driver.load(kernel.ptx, kernel.cubin)
-        self._modules.append(module)
-        addresses = self._shared | {variable.name: self._variable(module, variable) for variable in launch.variables}
-        arguments = [pack_argument(argument, lambda buffer: addresses[buffer.name]) for argument in launch.arguments]
-        try:
-            function = self._driver.function(module, kernel.symbol, launch.shared_bytes)
-        except GpuError as error:
-            raise (CandidateError(error.message) if is_candidate else error) from None
-        call = Call(function, launch.grid, launch.block, launch.shared_bytes, arguments)
+    def _subject(self, kernels: Mapping[str, CompiledKernel], work: Work, is_candidate: bool) -> Subject:
+        addresses = self._shared | ({} if isinstance(work, Launch) else self._temporaries(work))
+        functions = {}
+        for name, kernel in kernels.items():
+            launches = [each for each, _ in launches_in(work) if each.kernel == name]
+            module = self._driver.load(kernel.ptx, kernel.cubin)
+            self._modules.append(module)
+            addresses |= {variable.name: self._variable(module, variable) for variable in launches[0].variables}
+            try:
+                functions[name] = self._driver.function(module, kernel.symbol, max(x.shared_bytes for x in launches))
+            except GpuError as error:
+                raise (CandidateError(error.message) if is_candidate else error) from None
+        commands: list[Command] = []
+        for action in [work] if isinstance(work, Launch) else (each.action for each in work.operations):
+            if isinstance(action, Launch):
+                arguments = [pack_argument(each, lambda buffer: addresses[buffer.name]) for each in action.arguments]
+                commands.append(
+                    Call(functions[action.kernel], action.grid, action.block, action.shared_bytes, arguments)
+                )
+            elif isinstance(action, Clear):
+                commands.append(SetBytes(_address_of(action.target, addresses), action.byte, action.size_bytes))
+            elif isinstance(action, Copy):
+                target, source = (_address_of(each, addresses) for each in (action.target, action.source))
+                commands.append(CopyBytes(target, source, action.size_bytes))
         restores = [(addresses[name], kept, size_bytes(self.buffers[name])) for name, kept in self._originals.items()]
-        return Subject(self._driver, kernel.ptx, call, addresses, restores, is_candidate)
+        ptx = "\n".join(kernel.ptx for kernel in kernels.values())
+        return Subject(self._driver, ptx, commands, addresses, restores, is_candidate)
+
+    def _temporaries(self, sequence: LaunchSequence) -> dict[str, int]:
+        """They start with all bits set, so that a read of what was never written shows."""
+        addresses: dict[str, int] = {}
+        for size, names in pooled(sequence):
+            address = self.allocate(size)
+            fill(self._driver, address, Buffer(names[0], "uint8", size, "out", None))
+            addresses |= dict.fromkeys(names, address)
+        return addresses
 
     def _variable(self, module: Handle, variable: Buffer) -> int:
         """One that the compiler dropped keeps plain memory, which nothing touches."""
@@ -121,6 +155,24 @@ class Stage:
         return address
 
 
+def _kernels_of(variant: Variant) -> Mapping[str, CompiledKernel]:
+    code, work = variant
+    return {each.kernel: code for each, _ in launches_in(work)} if isinstance(code, CompiledKernel) else code
+
+
+def _require_unshared_variables(work: Work) -> None:
+    """Each kernel is a module of its own, with its own copy of a variable."""
+    users: dict[str, str] = {}
+    for launch, _ in launches_in(work):
+        for variable in launch.variables:
+            if variable.role != "in" and users.setdefault(variable.name, launch.kernel) != launch.kernel:
+                raise InputError(f"two kernels share `{variable.name}`, so they cannot be timed together")
+
+
+def _address_of(buffer: Buffer, addresses: Mapping[str, int]) -> int:
+    return addresses[buffer.name] + buffer.offset * TYPE_BYTES[buffer.type]
+
+
 def _require_launchable(kernel: CompiledKernel, launch: Launch) -> None:
     """The driver reads as many bytes as the kernel declares, whatever it was given, and takes 32-bit dimensions."""
     given = [len(pack_argument(argument, lambda _: 1 << 62)) for argument in launch.arguments]
@@ -132,13 +184,13 @@ def _require_launchable(kernel: CompiledKernel, launch: Launch) -> None:
         raise InputError(f"no kernel can be launched with {shape}")
 
 
-def _restored_names(launch: Launch) -> set[str]:
+def _restored_names(launch: Work) -> set[str]:
     """The memory that a launch both depends on and changes, perhaps through two different arguments."""
     buffers = [leaf for leaf in launch.leaves() if isinstance(leaf, Buffer)]
     written = {buffer.name for buffer in buffers if buffer.role != "in"}
     return written & {buffer.name for buffer in buffers if buffer.role != "out" or buffer.fill}
 
 
-def _filled_buffers(launch: Launch) -> dict[str, Buffer]:
+def _filled_buffers(launch: Work) -> dict[str, Buffer]:
     """Of the arguments that share memory, the one that says what it holds."""
     return launch.buffers | {leaf.name: leaf for leaf in launch.leaves() if isinstance(leaf, Buffer) and leaf.fill}

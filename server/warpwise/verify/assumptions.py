@@ -7,9 +7,11 @@ from itertools import islice
 import numpy as np
 
 from warpwise.domain.errors import StepLimitError
-from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch
+from warpwise.domain.launch import TYPE_BYTES, Buffer
+from warpwise.domain.sequence import Work
 from warpwise.emulator.profiling.dataflow import touches_memory
 from warpwise.emulator.values import Array
+from warpwise.verify.launched import AnyWorkload
 from warpwise.verify.pairing import Pairing
 from warpwise.verify.runs import Run, run_with
 from warpwise.verify.trials import Result, judge
@@ -44,10 +46,10 @@ def _with_new_accesses(passed: Sequence[Result]) -> Iterator[Result]:
             yield result
 
 
-def _restricted(workload: Workload) -> set[str]:
-    source, kernel = workload.source, workload.kernel
-    expanded = {each.name: source.expand(each.type_text, kernel.span[0]) for each in kernel.parameters}
-    return {name for name, text in expanded.items() if "__restrict" in text}
+def _restricted(workload: AnyWorkload) -> set[str]:
+    kernels = [workload.kernel] if isinstance(workload, Workload) else workload.kernels.values()
+    parameters = ((each, kernel.span[0]) for kernel in kernels for each in kernel.parameters)
+    return {each.name for each, at in parameters if "__restrict" in workload.source.expand(each.type_text, at)}
 
 
 def _adds_restrict(pairing: Pairing) -> bool:
@@ -59,7 +61,7 @@ def _differs_when_moved(
     pairing: Pairing, result: Result, move: Callable[[Buffer], Buffer], contents: Mapping[str, Array]
 ) -> bool:
     def moved(run: Run) -> Run:
-        return run_with(run.program, run.launch.with_buffers(move), contents, 4 * run.steps, frozenset())
+        return run_with(run.programs, run.launch.with_buffers(move), contents, 4 * run.steps, frozenset())
 
     try:
         original = moved(result.original)
@@ -70,7 +72,7 @@ def _differs_when_moved(
         return False
 
 
-def _movable(launch: Launch) -> list[Buffer]:
+def _movable(launch: Work) -> list[Buffer]:
     return [buffer for buffer in launch.buffers.values() if buffer not in launch.variables and buffer.count]
 
 

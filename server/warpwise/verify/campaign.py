@@ -3,19 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 
 from warpwise.domain.errors import UnsupportedError
 from warpwise.domain.launch import Size
+from warpwise.domain.sequence import launches_in
 from warpwise.verify.constants import new_constants
 from warpwise.verify.data import DataKind
-from warpwise.verify.faults import find_fault
+from warpwise.verify.faults import find_fault, sequence_fault
 from warpwise.verify.pairing import Pairing
 from warpwise.verify.paths import Paths
 from warpwise.verify.runner import Runner
+from warpwise.verify.runs import run_alone
 from warpwise.verify.scalars import is_out_of_domain, scalar_trials
-from warpwise.verify.sizes import SMALL, Sizes
+from warpwise.verify.sizes import SMALL, Sizes, valid_launch
 from warpwise.verify.tiles import Tiles
 from warpwise.verify.trials import Result, Trial
+from warpwise.workload.workload import Workload
 
 # These are for both kernels together. They grow, up to _MOST_EFFORT times, for kernels that cost much at any size.
 _SMALL_TRIAL, _ALL_SMALL_TRIALS = 6_000, 60_000
@@ -26,6 +30,7 @@ _DATA_TRIAL = 4_000
 _ALL_STRETCHES = 70_000
 _TYPICAL_SMALLEST_TRIAL, _MOST_EFFORT = 2_000, 3
 
+_SERIAL_EFFORT = 2
 _FIRST_TRIAL, _ONLY_TRIAL = 150_000, 1_000_000
 _LONGEST_STAGE = 350_000
 _FLOORS = (SMALL, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 96, 160, 384, 640, 4096)
@@ -49,15 +54,20 @@ class Campaign:
         if self.runner.kept:
             smallest = self.runner.kept[0].steps
             self._effort = min(max(smallest / _TYPICAL_SMALLEST_TRIAL, 1), max(_MOST_EFFORT, smallest / _SMALL_TRIAL))
+            if self._is_serial:
+                self._effort = max(self._effort, _SERIAL_EFFORT)
         for stage in (self._ladders, self._at_home, self._small, self._over_tiles, self._other_data, self._stretched):
             yield from self._within_budget(stage())
+        if self._is_serial:
+            self._without_original()
         paths = Paths(self.runner)
         yield from paths.run()
         self.doubts += paths.doubts
 
     def check_original(self) -> None:
         """Raises UnsupportedError if the original has a fault on its own workload."""
-        if fault := find_fault(self.pairing.original):
+        original = self.pairing.original
+        if fault := find_fault(original) if isinstance(original, Workload) else sequence_fault(original):
             guess = " (this rests on guessed sizes or data; a spec can settle it)" * fault.guessed
             raise UnsupportedError(f"the original has a fault of its own: {fault}{guess}")
 
@@ -77,6 +87,22 @@ class Campaign:
     @cached_property
     def _tiles(self) -> Tiles:
         return Tiles(self.runner.sizes, (self.pairing.original, *self.pairing.rivals))
+
+    @property
+    def _is_serial(self) -> bool:
+        """The original is one thread at any size."""
+        original = self.pairing.original
+        work = None if isinstance(original, Workload) else valid_launch(original, original.sizes[0])
+        return work is not None and all(each.blocks * each.threads_per_block == 1 for each, _ in launches_in(work))
+
+    def _without_original(self) -> None:
+        """One thread cannot keep up with several blocks in each dimension, and can have no race. The candidate can."""
+        runner, rival = self.runner, self.pairing.rivals[0]
+        for extras, allowance in _TILE_TRIALS[:2]:
+            for size in takewhile(lambda size: size not in runner.compared, self._tiles.past_two_tiles(extras)):
+                if runner.estimate_alone(size) <= allowance and (run := run_alone(rival, size, 2 * allowance)):
+                    runner.note_alone(size, run, ("race", "divergent_barrier", "absent_lane", "misaligned"))
+                    break
 
     def _smallest(self) -> Iterator[Result]:
         """Finds the floor. A kernel that takes whole tiles for granted does nothing, or strays, below it."""
@@ -168,7 +194,8 @@ def _reach(result: Result) -> int:
 
 def _kinds_of_data(result: Result) -> tuple[DataKind, ...]:
     """Huge values only where the candidate compares its data with a number that large ones would not reach."""
-    constants = new_constants(result.original.program, result.candidate.program) if result.candidate else []
+    programs = result.candidate.programs.values() if result.candidate else ()
+    constants = [each for program in programs for each in new_constants(result.original.programs.values(), program)]
     low, high = _HUGE_CONSTANTS
     has_far_branch = any(isinstance(each.value, float) and low < abs(each.value) <= high for each in constants)
     return (*_OTHER_DATA, "huge") if has_far_branch else _OTHER_DATA

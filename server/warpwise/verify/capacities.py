@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from warpwise.domain.errors import StepLimitError
 from warpwise.domain.launch import Size
-from warpwise.verify.pairing import Launched
+from warpwise.verify.launched import Launched
 from warpwise.verify.runner import Runner
-from warpwise.verify.runs import run_first
+from warpwise.verify.runs import run_alone
 from warpwise.verify.sizes import valid_launch
 
 _PROBE_STEPS = 8_000
@@ -16,8 +15,8 @@ _PAST = 35
 
 def outgrowing_sizes(runner: Runner, rival: Launched) -> Iterator[tuple[str, list[Size]]]:
     """An array overflows while it is first filled, so a short run of the candidate alone shows which sizes to try."""
-    arrays = [variable for variable in rival.program.variables if variable.space in ("shared", "local")]
-    capacity = max((variable.size_bytes for variable in arrays), default=0)
+    variables = (variable for program in rival.programs.values() for variable in program.variables)
+    capacity = max((each.size_bytes for each in variables if each.space in ("shared", "local")), default=0)
     for name in runner.sizes.names:
         largest = max(size[name] for size in runner.compared)
         values = [capacity // width + _PAST for width in _ELEMENT_BYTES if capacity // width >= largest]
@@ -27,9 +26,6 @@ def outgrowing_sizes(runner: Runner, rival: Launched) -> Iterator[tuple[str, lis
 
 
 def _strays(rival: Launched, size: Size) -> bool:
-    launch = valid_launch(rival.workload, size)
-    try:
-        fault = run_first(rival.workload, launch, "stated", 0, _PROBE_STEPS).execution.fault if launch else None
-    except StepLimitError:
-        return False
+    run = run_alone(rival.workload, size, _PROBE_STEPS * len(rival.parts))
+    fault = run.execution.fault if run else None
     return fault is not None and fault.kind == "out_of_bounds"

@@ -1,7 +1,7 @@
 """The numbers that a kernel compares with. Its behaviour may change at each of them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -47,8 +47,8 @@ def size_constants(program: Program) -> list[Constant]:
     return [each for each in constants_of(program) if not each.meets_data and 0 < each.value < 1 << 31]
 
 
-def new_constants(original: Program, candidate: Program) -> list[Constant]:
-    known = {(each.value, each.parameters) for each in constants_of(original)}
+def new_constants(originals: Iterable[Program], candidate: Program) -> list[Constant]:
+    known = {(each.value, each.parameters) for original in originals for each in constants_of(original)}
     return [each for each in constants_of(candidate) if (each.value, each.parameters) not in known]
 
 

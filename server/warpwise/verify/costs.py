@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from math import ceil, log, prod
 
-from warpwise.domain.launch import Launch, Size
+from warpwise.domain.launch import Size
+from warpwise.domain.sequence import Work, launches_in
 from warpwise.emulator.threads import padded_block_size
 from warpwise.verify.runs import Run, memory_steps
 
@@ -23,12 +24,12 @@ class Costs:
         """For each size, the depth at some of its values while the others are small."""
 
     def learn(self, size: Size, run: Run, varied: Sequence[str]) -> None:
-        depth = run.execution.steps / _width(run.launch)
+        depth = max(run.execution.steps, 1) / _width(run.launch)
         self._depths.append((size, depth))
         for name in varied:
             self._curves[name][size[name]] = depth
 
-    def estimate(self, size: Size, launch: Launch) -> float:
+    def estimate(self, size: Size, launch: Work) -> float:
         """Scales the depth of the most similar run by how each size acts alone."""
         guesses = []
         curves = {name: sorted(curve.items()) for name, curve in self._curves.items()}
@@ -40,9 +41,9 @@ class Costs:
         return depth * _width(launch) + memory_steps(launch)
 
 
-def _width(launch: Launch) -> float:
-    lanes = launch.blocks * padded_block_size(launch)
-    return ceil(lanes / _BATCH_LANES) + lanes / _LANES_PER_STEP
+def _width(work: Work) -> float:
+    widths = ((launch.blocks * padded_block_size(launch), repeats) for launch, repeats in launches_in(work))
+    return sum((ceil(lanes / _BATCH_LANES) + lanes / _LANES_PER_STEP) * repeats for lanes, repeats in widths) or 1
 
 
 def _depth_at(curve: list[tuple[float, float]], value: float) -> float:

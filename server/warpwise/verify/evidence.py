@@ -10,9 +10,10 @@ from warpwise.emulator.instruction import Instruction
 from warpwise.emulator.program import Program
 from warpwise.verify.data import DATA_NAMES, DataKind
 from warpwise.verify.goals import met_in_sample
-from warpwise.verify.pairing import Launched
+from warpwise.verify.launched import AnyWorkload, Launched, Part
 from warpwise.verify.runs import Run
 from warpwise.verify.trials import Result, Trial
+from warpwise.workload.passage import Passage
 from warpwise.workload.workload import Workload
 
 _FORMAT_NAMES = {"f16": "half", "bf16": "bfloat16", "tf32": "TF32"}
@@ -26,7 +27,8 @@ class _Coverage:
         self.ran: dict[Program, set[Instruction]] = defaultdict(set)
 
     def add(self, run: Run) -> None:
-        self.ran[run.program].update(run.execution.thread_runs)
+        for program in run.programs.values():
+            self.ran[program].update(item for item in program.instructions() if item in run.execution.thread_runs)
 
     def lines_with_missed_stores(self) -> set[int]:
         every = {item.line for program in self.ran for item in program.instructions() if _writes(item) and item.line}
@@ -34,9 +36,9 @@ class _Coverage:
 
 
 class Evidence:
-    def __init__(self, candidates: Sequence[Workload]) -> None:
+    def __init__(self, candidates: Sequence[AnyWorkload]) -> None:
         self._unlaunched = list(candidates)
-        self._unproven: list[Workload] = []
+        self._unproven: list[AnyWorkload] = []
         self._assumptions: list[str] = []
         self._doubts: list[str] = []
         self._trials = 0
@@ -53,7 +55,7 @@ class Evidence:
     def numerics(self) -> Numerics:
         return "exact" if self._is_exact else "lower_precision" if self._lowered else "reordered"
 
-    def begin_launch(self, original: Workload) -> None:
+    def begin_launch(self, original: AnyWorkload) -> None:
         self._launch = original
         self._unproven.append(original)
 
@@ -68,7 +70,7 @@ class Evidence:
             self.doubt(result.doubt)
         if result.comparison is None or result.candidate is None or rival is None:
             return
-        self._unlaunched = [each for each in self._unlaunched if each is not rival.workload]
+        self._unlaunched = [each for each in self._unlaunched if not _stands_for(rival.workload, each)]
         self._trials += 1
         if result.trial.data == "stated":
             self._sizes.add(tuple(result.trial.size.items()))
@@ -86,14 +88,17 @@ class Evidence:
             note = f"Rounding alone exceeds the tolerance {result.trial}: {difference.message}."
             self._rounding = self._rounding or note
 
-    def add_sample(self, size: Size, rival: Launched, profile: Profile) -> None:
+    def add_sample(self, size: Size, rival: Launched, profiles: Sequence[tuple[Part, Profile]]) -> None:
         """Of the candidate at a real size. Every line that it runs there must have been compared at some other."""
         self._sampled.append(size)
         self._has_unknown_lengths |= any(buffer.count is None for buffer in rival.launch.buffers.values())
-        compared = {item.line for item in self._candidate.ran.get(rival.program, ())}
-        needed = {goal.line for goal in met_in_sample(rival.program, profile) if not goal.is_repeat}
-        if self._trials and (missed := needed - compared):
-            self.doubt(f"the candidate runs line {min(missed)} {Trial(size)}, and at no size small enough to compare")
+        for part, profile in profiles if self._trials else ():
+            compared = {item.line for item in self._candidate.ran.get(part.program, ())}
+            needed = {goal.line for goal in met_in_sample(part.program, profile) if not goal.is_repeat}
+            if missed := needed - compared:
+                self.doubt(
+                    f"the candidate runs line {min(missed)} {Trial(size)}, and at no size small enough to compare"
+                )
 
     def verdict(self, allow_lower_precision: bool) -> Verdict:
         if self.numerics == "lower_precision" and self._lowered and not allow_lower_precision:
@@ -132,11 +137,20 @@ class Evidence:
         return None
 
 
+def _stands_for(run: AnyWorkload, candidate: AnyWorkload) -> bool:
+    """A passage stands for all the launches in it. Whether their lines have run is seen from the samples."""
+    if isinstance(run, Passage) and isinstance(candidate, Workload):
+        return run.holds(candidate)
+    return run is candidate
+
+
 def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _where(workload: Workload) -> str:
+def _where(workload: AnyWorkload) -> str:
+    if not isinstance(workload, Workload):
+        return f" that starts on line {workload.line}"
     return f" as launched on line {workload.site.line}" if workload.site else ""
 
 
@@ -153,8 +167,8 @@ def _is_telling(run: Run) -> bool:
 
 def _reads_atomics(run: Run) -> bool:
     """Otherwise their order changes only the rounding of a sum."""
-    read = run.program.read_registers
+    read = {item: program.read_registers for program in run.programs.values() for item in program.instructions()}
     return any(
-        item.opcode == "atom" and ("exch" in item.modifiers or not read.isdisjoint(item.writes()))
+        item.opcode == "atom" and ("exch" in item.modifiers or not read[item].isdisjoint(item.writes()))
         for item in run.execution.thread_runs
     )

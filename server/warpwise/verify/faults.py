@@ -12,8 +12,9 @@ from warpwise.emulator.instruction import Instruction
 from warpwise.emulator.profiling.dataflow import Dataflow
 from warpwise.emulator.profiling.profile import profile_launch
 from warpwise.emulator.program import program_for
-from warpwise.verify.runs import Run, run_first
+from warpwise.verify.runs import Run, run_alone, run_first
 from warpwise.verify.sizes import Sizes, launch_at, valid_launch
+from warpwise.workload.sequence import SequenceWorkload
 from warpwise.workload.workload import Workload
 
 _STEP_LIMIT = 60_000
@@ -36,6 +37,16 @@ class Finding:
 @lru_cache(maxsize=8)
 def find_fault(workload: Workload) -> Fault | None:
     return next((finding.fault for finding in findings(workload)), None)
+
+
+def sequence_fault(workload: SequenceWorkload) -> Fault | None:
+    """At `check` and at the first size, or at a smaller one like it."""
+    for stated in filter(None, (workload.check, workload.sizes[0])):
+        runs = ((size, run_alone(workload, size, _STEP_LIMIT)) for size in Sizes(workload).like(stated))
+        size, run = next(((size, run) for size, run in runs if run), (stated, None))
+        if run and (fault := run.execution.fault) and (size is stated or fault.kind == "race"):
+            return replace(fault, message=f"{fault.message} (at {describe_size(size)})")
+    return None
 
 
 def findings(workload: Workload) -> Iterator[Finding]:
@@ -80,6 +91,7 @@ def finding_near(workload: Workload, stated: Size) -> Finding | None:
             continue
         if fault := run.execution.fault:
             fault = replace(fault, guessed=_is_guess(fault, run, size is stated))
+            assert isinstance(run.launch, Launch)
             return replace(_placed(fault, workload, run.launch, size), run=run)
         break
     return None
@@ -93,8 +105,7 @@ def _is_guess(fault: Fault, run: Run, is_stated_size: bool) -> bool:
         return True
     if not any(buffer.guessed for buffer in run.launch.buffers.values()):
         return False
-    dataflow = Dataflow(run.program)
-    return not dataflow.loaded.isdisjoint(dataflow.steering_registers)
+    return any(not each.loaded.isdisjoint(each.steering_registers) for each in map(Dataflow, run.programs.values()))
 
 
 def _placed(fault: Fault, workload: Workload, launch: Launch, size: Size) -> Finding:

@@ -1,12 +1,12 @@
 """What trials should make a candidate do: run each line, and go round each loop more than once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from warpwise.domain.profile import Profile
 from warpwise.emulator.flow import Block, is_block_barrier
+from warpwise.emulator.instruction import Instruction
 from warpwise.emulator.program import Program
-from warpwise.verify.runs import Run
 
 
 class Goal(NamedTuple):
@@ -30,9 +30,8 @@ def met_in_sample(program: Program, profile: Profile) -> set[Goal]:
     return _goals(blocks, [header for header, runs in headers if runs.warps > runs.entries])
 
 
-def met_in_run(run: Run) -> set[Goal]:
+def met_in_run(program: Program, thread_runs: Mapping[Instruction, int]) -> set[Goal]:
     """A loop has surely repeated if its first block ran more often than all the blocks that lead into it."""
-    program, thread_runs = run.program, run.execution.thread_runs
 
     def runs(block: Block) -> int:
         if block.instructions:

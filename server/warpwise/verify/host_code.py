@@ -1,14 +1,16 @@
 """What the host does around a launch, besides giving it a shape and arguments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 
 from tree_sitter import Node
 
+from warpwise.source.file import SourceFile
 from warpwise.source.syntax import ancestors, code_children, declarator_name, descendants
 from warpwise.source.tokens import spell, tokenize
+from warpwise.verify.launched import AnyWorkload
 from warpwise.workload.workload import Workload
 
 _DEVICE_CALLS = (
@@ -35,10 +37,11 @@ class DeviceCall:
 class HostCode:
     """The function that holds a workload's launch. It is empty for a kernel that is launched elsewhere."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: AnyWorkload) -> None:
         self._workload = workload
-        self._site = workload.site
-        self._function = workload.site.function if workload.site else None
+        self._site = workload.site if isinstance(workload, Workload) else None
+        holder = self._site if isinstance(workload, Workload) else workload
+        self._function = holder.function if holder else None
 
     @property
     def function_name(self) -> str | None:
@@ -59,27 +62,26 @@ class HostCode:
 
     @property
     def loops(self) -> list[str]:
-        """The heads of the loops that repeat the launch."""
-        loops = (node for node in ancestors(self._site.node) if node.type in _LOOPS) if self._site else ()
-        return [
-            "; ".join(self._text(part) for part in code_children(loop) if part != loop.child_by_field_name("body"))
-            for loop in loops
-        ]
+        return loop_heads(self._site.node, self._workload.source) if self._site else []
 
     @property
     def device_calls(self) -> list[DeviceCall]:
+        return [call for _, call in self.placed_calls]
+
+    @property
+    def placed_calls(self) -> Iterator[tuple[Node, DeviceCall]]:
         """All but the kernel's own launches. Another kernel's launch shape is left to that kernel's verdict."""
+        if not isinstance(self._workload, Workload) or self._site is None:
+            return
         own = {site.node for site in self._workload.source.launches_of(self._workload.kernel)}
-        calls = []
         for call in self._nodes("call_expression"):
             callee, arguments = call.child_by_field_name("function"), call.child_by_field_name("arguments")
-            if self._site is None or callee is None or arguments is None or call in own:
+            if callee is None or arguments is None or call in own:
                 continue
             is_launch = any(child.type == "kernel_call_syntax" for child in call.children)
             if is_launch or self._text(callee).startswith(_DEVICE_CALLS):
                 name, texts = self._text(callee).partition("<")[0], tuple(map(self._text, code_children(arguments)))
-                calls.append(DeviceCall(name, texts, call.start_byte < self._site.node.start_byte))
-        return calls
+                yield call, DeviceCall(name, texts, call.start_byte < self._site.node.start_byte)
 
     def argument_cleared_by(self, call: DeviceCall) -> int | None:
         """The position of the kernel's argument that the call fills before the launch."""
@@ -100,14 +102,13 @@ class HostCode:
     @property
     def may_raise_shared_limit(self) -> bool:
         source = self._workload.source
-        return self._site is None or any("FuncSetAttribute" in each.text for each in (source, *source.headers))
+        return self._function is None or any("FuncSetAttribute" in each.text for each in (source, *source.headers))
 
     def _nodes(self, *types: str) -> Iterator[Node]:
         return descendants(self._function, *types) if self._function else iter(())
 
     def _text(self, node: Node) -> str:
-        source = self._workload.source
-        return spell(tokenize(source.expand(source.text_of(node), node.start_byte)))
+        return _text(node, self._workload.source)
 
     def _takes_address(self, name: str) -> bool:
         """As `cudaStreamCreate(&name)` does."""
@@ -127,9 +128,22 @@ class HostCode:
         return None
 
 
-def are_alternatives(workloads: list[Workload]) -> bool:
+def loop_heads(node: Node, source: SourceFile) -> list[str]:
+    """Of the loops that repeat the node."""
+    return [
+        "; ".join(_text(part, source) for part in code_children(loop) if part != loop.child_by_field_name("body"))
+        for loop in ancestors(node)
+        if loop.type in _LOOPS
+    ]
+
+
+def _text(node: Node, source: SourceFile) -> str:
+    return spell(tokenize(source.expand(source.text_of(node), node.start_byte)))
+
+
+def are_alternatives(workloads: Sequence[AnyWorkload]) -> bool:
     """No run of the host reaches more than one of these launches."""
-    nodes = [workload.site.node for workload in workloads if workload.site]
+    nodes = [workload.site.node for workload in workloads if isinstance(workload, Workload) and workload.site]
     ordered = sorted(nodes, key=lambda node: node.start_byte)
     return len(nodes) == len(workloads) and all(_excludes(*pair) for pair in combinations(ordered, 2))
 

@@ -2,39 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from warpwise.domain.errors import CompileError, InputError, UnsupportedError
-from warpwise.domain.launch import Launch, Size, describe_size
-from warpwise.emulator.program import Program, program_for
+from warpwise.domain.launch import Size, describe_size
+from warpwise.domain.sequence import Work
 from warpwise.verify.constants import count_narrow_indices
 from warpwise.verify.host_code import HostCode, are_alternatives
+from warpwise.verify.launched import AnyWorkload, Launched
+from warpwise.verify.passages import passages
 from warpwise.verify.sizes import launch_at, launch_problem
 from warpwise.workload.workload import Workload
 
 _DEFAULT_SHARED_BYTES = 48 << 10
 
 
-class Launched(NamedTuple):
-    workload: Workload
-    launch: Launch
-
-    @property
-    def program(self) -> Program:
-        return program_for(self.workload.compiled(self.launch))
-
-    @property
-    def exceeds_default_shared_memory(self) -> bool:
-        shared_bytes = self.launch.shared_bytes + self.workload.compiled(self.launch).static_shared_bytes
-        return shared_bytes > _DEFAULT_SHARED_BYTES and not HostCode(self.workload).may_raise_shared_limit
-
-
 @dataclass(frozen=True)
 class Pairing:
-    original: Workload
-    originals: Sequence[Workload]
+    original: AnyWorkload
+    originals: Sequence[AnyWorkload]
     """All of the original's launches in the same host function."""
-    rivals: Sequence[Workload]
+    rivals: Sequence[AnyWorkload]
     """The candidate's launches there."""
     allows_lower_precision: bool
     alternative: int = 0
@@ -53,12 +40,14 @@ class Pairing:
         counts = f"{len(after)} times where the original does so {len(before)} times"
         raise UnsupportedError(f"the candidate launches the kernel {counts}, and launches are compared in pairs")
 
-    def problem_at(self, size: Size, original: Launch) -> str | None:
+    def problem_at(self, size: Size, original: Work) -> str | None:
         """Why the candidate cannot be launched where the original can."""
         rival = self.rival_at(size)
         if rival is None:
             return "the host code does not reach it"
-        if rival.exceeds_default_shared_memory and not Launched(self.original, original).exceeds_default_shared_memory:
+        if exceeds_default_shared_memory(rival) and not exceeds_default_shared_memory(
+            Launched(self.original, original)
+        ):
             return "a block asks for over 48 KiB of shared memory, which needs a call to `cudaFuncSetAttribute`"
         return launch_problem(*rival)
 
@@ -67,7 +56,9 @@ class Pairing:
         """The candidate holds more of its indices in 16 bits than the original does."""
         size = self.original.sizes[0]
         before, after = (
-            max((count_narrow_indices(each.program) for each in self._reached(workloads, size)), default=0)
+            max(
+                (sum(map(count_narrow_indices, x.programs.values())) for x in self._reached(workloads, size)), default=0
+            )
             for workloads in (self.originals, self.rivals)
         )
         return after > before
@@ -85,13 +76,17 @@ class Pairing:
         return all(len(group) == 1 or are_alternatives([each.workload for each in group]) for group in groups)
 
     @staticmethod
-    def _reached(workloads: Sequence[Workload], size: Size) -> list[Launched]:
+    def _reached(workloads: Sequence[AnyWorkload], size: Size) -> list[Launched]:
         try:
             return [Launched(each, launch) for each in workloads if (launch := launch_at(each, size))]
         except CompileError:
             raise
         except InputError as error:
             raise UnsupportedError(f"{error.message} (at {describe_size(size)})", error.path, error.line) from None
+
+
+def exceeds_default_shared_memory(launched: Launched) -> bool:
+    return launched.shared_bytes > _DEFAULT_SHARED_BYTES and not HostCode(launched.workload).may_raise_shared_limit
 
 
 def pairings(originals: Sequence[Workload], candidates: Sequence[Workload], allow_lower: bool) -> Iterator[Pairing]:
@@ -101,5 +96,8 @@ def pairings(originals: Sequence[Workload], candidates: Sequence[Workload], allo
             [each for each in workloads if HostCode(each).function_name == function]
             for workloads in (originals, candidates)
         )
+        if rivals and (pair := passages(original, tuple(peers), tuple(rivals))):
+            yield Pairing(pair[0], pair[:1], pair[1:], allow_lower)
+            continue
         pairing = Pairing(original, peers if rivals else originals, rivals or candidates, allow_lower)
         yield from (replace(pairing, alternative=choice) for choice in range(pairing.count_alternatives()))

@@ -2,18 +2,21 @@
 
 from collections.abc import Hashable, Iterator
 from math import prod
+from typing import NamedTuple
 
 from warpwise.domain.errors import UnsupportedError
 from warpwise.domain.launch import Launch, Scalar, Size
+from warpwise.domain.sequence import LaunchSequence, Site, widest_launches
 from warpwise.verify.capacities import outgrowing_sizes
 from warpwise.verify.constants import Constant, new_constants, size_constants
 from warpwise.verify.host_code import HostCode
-from warpwise.verify.pairing import Launched
+from warpwise.verify.launched import AnyWorkload, Launched, Part
 from warpwise.verify.runner import Runner
 from warpwise.verify.scanning import far_size, least_size
 from warpwise.verify.sizes import valid_launch
-from warpwise.verify.trials import NARROW_GRID, Result, Trial
+from warpwise.verify.trials import Result, Trial
 from warpwise.verify.unreached import unmet_goals, unreached_accesses
+from warpwise.workload.recording import NARROW_GRID
 from warpwise.workload.workload import Workload
 
 # A needed trial is the only one that could show a path. A wanted one adds to what others have shown.
@@ -25,6 +28,15 @@ _MOST_THREADS_PER_BLOCK = 1024
 _WARP = 32
 _PAST_SIXTEEN_BITS = tuple((1 << power) + 515 for power in (18, 16, 15))
 _SCAN = tuple(4**power + extra for power in range(3, 14) for extra in (0, 3))
+
+
+class _Cap(NamedTuple):
+    """An axis of a grid that has stopped growing."""
+
+    site: Site
+    axis: int
+    blocks: int
+    threads: int
 
 
 class Paths:
@@ -53,7 +65,8 @@ class Paths:
     def _host_choices(self) -> Iterator[Result]:
         """Each launch site, instantiation, block and flag that the candidate's host code chooses at some size."""
         rivals = self._pairing.rivals
-        has_choices = len(rivals) > 1 or rivals[0].kernel.template_parameters or HostCode(rivals[0]).has_branches
+        is_plain = len(rivals) == 1 and isinstance(rivals[0], Workload) and not rivals[0].kernel.template_parameters
+        has_choices = not is_plain or HostCode(rivals[0]).has_branches
         values = _SCAN if has_choices else _SCAN[-4:-2]
         scanned = (self._sizes.alone(name, value) for value in values for name in self._sizes.names)
         seen = {self._route(size) for size in self._runner.compared} | {None}
@@ -66,7 +79,8 @@ class Paths:
     def _along(self, size: Size, route: Hashable) -> Iterator[Result]:
         least = least_size(size, self._sizes.names, lambda other: self._route(other) == route, keeps_remainders=True)
         rival = self._pairing.rival_at(least)
-        is_new_code = rival is not None and self._runner.reached.isdisjoint(rival.program.instructions())
+        programs = rival.programs.values() if rival else ()
+        is_new_code = any(self._runner.reached.isdisjoint(each.instructions()) for each in programs)
         yield from self._runner.each([least], self._needed if is_new_code else _LARGE_TRIAL)
         # A path's tails show only just past where it starts.
         ragged = ({**least, name: least[name] + extra} for extra in (1, 4, 35) for name in self._sizes.names)
@@ -84,8 +98,9 @@ class Paths:
             return None
         if rival is None:
             return None
-        flags = tuple(leaf for leaf in rival.launch.leaves() if isinstance(leaf, Scalar) and leaf.type == "bool")
-        return rival.workload, rival.launch.kernel, rival.launch.block, flags
+        operations = () if isinstance(rival.launch, Launch) else rival.launch.operations
+        ways = ((site, launch.block, _flags(launch)) for site, launch in widest_launches(rival.launch).items())
+        return rival.workload, frozenset(ways), frozenset(each.line for each in operations)
 
     def _thresholds(self) -> Iterator[Result]:
         """Just past a narrow index's range, and each large number that only the candidate compares a size with."""
@@ -110,31 +125,33 @@ class Paths:
         in_host = {number for rival in self._pairing.rivals for number in HostCode(rival).compared_numbers} - known
         found = {(number, tuple(self._sizes.names)) for number in in_host}
         found |= {(number, (name,)) for number in in_host for name in self._sizes.names if self._reaches(name, number)}
-        original = self._runner.kept[0].original.program
-        for size, rival in self._rivals_run():
-            for constant in set(new_constants(original, rival.program)) & set(size_constants(rival.program)):
-                found.add((int(constant.value), self._names_behind(constant, size, rival)))
-        return sorted((value, names) for value, names in found if value > _MOST_THREADS_PER_BLOCK and names)
+        originals = self._runner.kept[0].original.programs.values()
+        for size, rival, part in self._rivals_run():
+            for constant in set(new_constants(originals, part.program)) & set(size_constants(part.program)):
+                found.add((int(constant.value), self._names_behind(constant, size, rival.workload, part)))
+        # Tiles cover a kernel's small numbers, but not those that a host's loop compares its counter with.
+        of_loops = set() if isinstance(self._pairing.original, Workload) else in_host
+        return sorted((x, names) for x, names in found if (x > _MOST_THREADS_PER_BLOCK or x in of_loops) and names)
 
     def _reaches(self, name: str, value: int) -> bool:
         return self._sizes.stated_values(name)[-1] > value
 
-    def _rivals_run(self) -> list[tuple[Size, Launched]]:
+    def _rivals_run(self) -> list[tuple[Size, Launched, Part]]:
         """Each of the candidate's programs that has run, and a size at which it did."""
         rivals = ((size, self._pairing.rival_at(size)) for size in reversed(self._runner.compared))
-        return list({rival.program: (size, rival) for size, rival in rivals if rival}.values())
+        return list({x.program: (size, rival, x) for size, rival in rivals if rival for x in rival.parts}.values())
 
-    def _names_behind(self, constant: Constant, size: Size, rival: Launched) -> tuple[str, ...]:
+    def _names_behind(self, constant: Constant, size: Size, workload: AnyWorkload, part: Part) -> tuple[str, ...]:
         def changes_operand(name: str) -> bool:
             grown = (self._sizes.alone(name, 2 * int(size[name]) + extra) for extra in (_WARP, _WARP + 1))
-            launches = (valid_launch(rival.workload, {**size, name: each[name]}) for each in grown if each)
+            launches = (_launch_of(workload, part.site, {**size, name: each[name]}) for each in grown if each)
             operands = [_scalars(launch, constant) for launch in launches if launch]
-            return any(each != _scalars(rival.launch, constant) for each in operands)
+            return any(each != _scalars(part.launch, constant) for each in operands)
 
         return tuple(filter(changes_operand, self._sizes.names)) or tuple(self._sizes.names)
 
     def _capacities(self) -> Iterator[Result]:
-        for _, rival in self._rivals_run():
+        for rival in {frozenset(rival.programs.values()): rival for _, rival, _ in self._rivals_run()}.values():
             for name, sizes in outgrowing_sizes(self._runner, rival):
                 yield from self._runner.each(sizes, self._needed, self._needed)
                 if sizes and sizes[-1] not in self._runner.compared and self._runner.estimate(sizes[-1]) > self._needed:
@@ -148,22 +165,26 @@ class Paths:
             size = far_size(self._pairing.original, self._sizes, name)
             if size is None or self._route(size) is None or (rival := self._pairing.rival_at(size)) is None:
                 continue
-            original_axis = _capped_axis(self._pairing.original, size, name)
-            axis = _capped_axis(rival.workload, size, name)
-            if axis is not None:
-                yield from self._second_trip(name, size, rival.workload, axis, axis == original_axis)
-            elif original_axis is not None:
-                sizes = self._past_cap(name, size, self._pairing.original, original_axis)
-                yield from self._runner.first(sizes, _WANTED_TRIAL)
+            originals, caps = _caps(self._pairing.original, size, name), _caps(rival.workload, size, name)
+            for cap in caps:
+                is_same_cap = any(each.axis == cap.axis for each in originals)
+                yield from self._second_trip(name, size, rival.workload, cap, is_same_cap)
+            for cap in () if caps else originals:
+                yield from self._runner.first(self._past_cap(name, size, self._pairing.original, cap), _WANTED_TRIAL)
 
-    def _second_trip(self, name: str, far: Size, rival: Workload, axis: int, is_same_cap: bool) -> Iterator[Result]:
+    def _second_trip(self, name: str, far: Size, rival: AnyWorkload, cap: _Cap, is_same_cap: bool) -> Iterator[Result]:
         """A few blocks stand in for a large grid. Only the real one can fail, since a stride may be built in."""
-        sizes = self._past_cap(name, far, rival, axis)
+        sizes = self._past_cap(name, far, rival, cap)
         for value in (NARROW_GRID * 4096 * 2 + 1037, 1037, 101):
             size = self._sizes.alone(name, value)
-            trial = Trial(self._sizes.in_whole_tiles(size or far), narrowed_axis=axis, narrows_both=is_same_cap)
+            trial = Trial(
+                self._sizes.in_whole_tiles(size or far),
+                narrowed_axis=cap.axis,
+                narrows_both=is_same_cap,
+                cap=cap.blocks,
+            )
             if size and (narrowed := self._runner.attempt(trial, _WANTED_TRIAL)):
-                if narrowed.comparison and not narrowed.is_wrong:
+                if narrowed.comparison and not narrowed.is_wrong and _is_narrow(narrowed, cap):
                     yield narrowed
                     yield from self._runner.first(sizes, _WANTED_TRIAL)
                     return
@@ -172,27 +193,23 @@ class Paths:
         if sizes and not any(size in self._runner.compared for size in sizes):
             self.doubts.append(f"the candidate's threads make a second trip only {Trial(sizes[-1])}, too large to run")
 
-    def _past_cap(self, name: str, far: Size, workload: Workload, axis: int) -> list[Size]:
+    def _past_cap(self, name: str, far: Size, workload: AnyWorkload, cap: _Cap) -> list[Size]:
         """Largest first. At each trip a thread may take a vector or an element, or share one with its warp or block."""
-        capped = valid_launch(workload, far)
-        if capped is None:
-            return []
 
         def is_capped(size: Size) -> bool:
-            launch = valid_launch(workload, size)
-            return launch is not None and launch.grid[axis] == capped.grid[axis]
+            launch = _launch_of(workload, cap.site, size)
+            return launch is not None and launch.grid[cap.axis] == cap.blocks
 
         first = int(least_size(far, [name], is_capped, keeps_remainders=False)[name])
-        blocks = capped.grid[axis]
-        threads = blocks * capped.block[axis]
+        blocks, threads = cap.blocks, cap.threads
         per_trip = sorted({max(first, each) for each in (4 * threads, threads, threads // _WARP, blocks)}, reverse=True)
         sizes = (self._sizes.alone(name, value + value // 8 + 3) for value in per_trip)
         return [self._sizes.in_whole_tiles(size) for size in sizes if size]
 
     def _unreached_code(self) -> Iterator[Result]:
-        for _, rival in self._rivals_run():
-            yield from unreached_accesses(self._runner, rival)
-            yield from unmet_goals(self._runner, rival, self._needed)
+        for _, rival, part in self._rivals_run():
+            yield from unreached_accesses(self._runner, part)
+            yield from unmet_goals(self._runner, rival.workload, part, self._needed)
 
 
 def _scalars(launch: Launch, constant: Constant) -> list[Scalar]:
@@ -200,11 +217,30 @@ def _scalars(launch: Launch, constant: Constant) -> list[Scalar]:
     return [argument for argument in arguments if isinstance(argument, Scalar)]
 
 
-def _capped_axis(workload: Workload, far: Size, name: str) -> int | None:
-    """An axis of the grid that is long, and yet the same at half the size."""
-    whole, half = (valid_launch(workload, {**far, name: int(far[name]) // divisor}) for divisor in (1, 2))
-    if whole is None or half is None:
-        return None
-    if whole.grid != half.grid:
-        return None
-    return next((axis for axis, extent in enumerate(whole.grid) if extent > _WARP), None)
+def _flags(launch: Launch) -> tuple[Scalar, ...]:
+    return tuple(leaf for leaf in launch.leaves() if isinstance(leaf, Scalar) and leaf.type == "bool")
+
+
+def _launch_of(workload: AnyWorkload, site: Site, size: Size) -> Launch | None:
+    """A single launch is its workload's, whatever its template arguments are at this size."""
+    work = valid_launch(workload, size)
+    return widest_launches(work).get(site) if isinstance(work, LaunchSequence) else work
+
+
+def _caps(workload: AnyWorkload, far: Size, name: str) -> list[_Cap]:
+    """For each grid, an axis that is long, and yet the same at half the size. Grids that share a cap count once."""
+    work, caps = valid_launch(workload, far), {}
+    for site, whole in widest_launches(work).items() if work else ():
+        half = _launch_of(workload, site, {**far, name: int(far[name]) // 2})
+        axis = next((axis for axis, extent in enumerate(whole.grid) if extent > _WARP), None)
+        if half and whole.grid == half.grid and axis is not None:
+            blocks = whole.grid[axis]
+            caps[axis, blocks] = _Cap(site, axis, blocks, blocks * whole.block[axis])
+    return list(caps.values())
+
+
+def _is_narrow(result: Result, cap: _Cap) -> bool:
+    """A sequence's grid is cut only where its host code is seen to cap it."""
+    work = result.candidate.launch if result.candidate else None
+    launch = widest_launches(work).get(cap.site) if isinstance(work, LaunchSequence) else work
+    return launch is not None and launch.grid[cap.axis] <= NARROW_GRID

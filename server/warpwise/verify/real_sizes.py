@@ -1,6 +1,6 @@
 """Checks at sizes too large to run whole: whether the candidate can be launched, and where sampled blocks go."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, product
 from math import prod
@@ -8,15 +8,18 @@ from math import prod
 from warpwise.domain.errors import StepLimitError, UnsupportedError
 from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch, Size
 from warpwise.domain.profile import Profile
+from warpwise.domain.sequence import launches_in
+from warpwise.domain.verdict import Fault
+from warpwise.emulator.checking.sequence import stray_transfer
 from warpwise.verify.evidence import Evidence
 from warpwise.verify.faults import worth_sampling
-from warpwise.verify.pairing import Launched, Pairing
+from warpwise.verify.launched import AnyWorkload, Launched, Part
+from warpwise.verify.pairing import Pairing, exceeds_default_shared_memory
 from warpwise.verify.runner import Runner
 from warpwise.verify.sampling import sample
 from warpwise.verify.scanning import far_size, least_size
 from warpwise.verify.sizes import launch_problem, valid_launch
 from warpwise.verify.trials import Trial, run_original
-from warpwise.workload.workload import Workload
 
 INDEX_ASSUMPTION = "sizes fit a 32-bit index: each buffer has under 2^31 elements"
 _SIGNED_LIMIT, _UNSIGNED_LIMIT = 1 << 31, 1 << 32
@@ -48,30 +51,44 @@ def check_real_sizes(runner: Runner, evidence: Evidence) -> str | None:
 def _sampled_problem(pairing: Pairing, size: Size, evidence: Evidence | None) -> str | None:
     """An access outside a buffer, or an index that wraps round, where the original has neither."""
     launch, rival = valid_launch(pairing.original, size), pairing.rival_at(size)
-    profile = sample(rival) if launch and rival else None
-    if launch is None or rival is None or profile is None:
+    if launch is None or rival is None:
         return None
-    if evidence:
-        evidence.add_sample(size, rival, profile)
-    short = [name for name, end in _reach(profile, rival.launch).items() if _may_wrap(launch.buffers.get(name), end)]
-    if not (profile.stray_access or short):
+    profiles = [(part, profile) for part in rival.ends if (profile := sample(part))]
+    if evidence and profiles:
+        evidence.add_sample(size, rival, profiles)
+    stray = _stray_access(rival, profiles)
+    short = [name for name, end in _reach(profiles).items() if _may_wrap(launch.buffers.get(name), end)]
+    if not (stray or short):
         return None
-    before = sample(Launched(pairing.original, launch))
-    if before and before.stray_access and evidence:
-        raise UnsupportedError(f"the original has a fault of its own {Trial(size)}: {before.stray_access}")
-    if before is None or before.stray_access:
+    original = Launched(pairing.original, launch)
+    before = [(part, profile) for part in original.ends if (profile := sample(part))]
+    own_stray = _stray_access(original, before)
+    if own_stray and evidence:
+        raise UnsupportedError(f"the original has a fault of its own {Trial(size)}: {own_stray}")
+    if own_stray or not before:
         return None
-    if profile.stray_access:
-        return str(profile.stray_access)
-    reach = _reach(before, launch)
+    if stray:
+        return str(stray)
+    reach = _reach(before)
     wrapped = (name for name in short if reach.get(name, 0) > 1.1 * _UNSIGNED_LIMIT)
     return next((f"it addresses only the first 2^32 elements of `{name}`" for name in wrapped), None)
 
 
-def _reach(profile: Profile, launch: Launch) -> dict[str, int]:
+def _stray_access(launched: Launched, profiles: Sequence[tuple[Part, Profile]]) -> Fault | None:
+    operations = () if isinstance(launched.launch, Launch) else launched.launch.operations
+    faults = (*(profile.stray_access for _, profile in profiles), *map(stray_transfer, operations))
+    return next(filter(None, faults), None)
+
+
+def _reach(profiles: Sequence[tuple[Part, Profile]]) -> dict[str, int]:
     """In elements, for the buffers whose addresses are known exactly."""
-    exact = [] if profile.unfinished_lines else [each for each in profile.buffers if not each.is_gathered]
-    return {each.name: each.end_bytes // TYPE_BYTES[launch.buffers[each.name].type] for each in exact}
+    reach: dict[str, int] = {}
+    for part, profile in profiles:
+        for each in () if profile.unfinished_lines else profile.buffers:
+            if not each.is_gathered:
+                end = each.end_bytes // TYPE_BYTES[part.launch.buffers[each.name].type]
+                reach[each.name] = max(reach.get(each.name, 0), end)
+    return reach
 
 
 def _may_wrap(buffer: Buffer | None, reach: int) -> bool:
@@ -96,7 +113,7 @@ def _past_sixteen_bits(runner: Runner) -> Iterator[Size]:
         yield from islice((size for size in long if size and _is_launched(runner.pairing, size)), 1)
 
 
-def _past_index_limit(workload: Workload, names: list[str]) -> Size | None:
+def _past_index_limit(workload: AnyWorkload, names: list[str]) -> Size | None:
     """The largest stated size, grown until a buffer has more elements than 32 bits can index, or else than 31 can."""
     size, found = workload.sizes[-1], None
     for name in names * (64 // max(len(names), 1)):
@@ -134,9 +151,10 @@ def _launch_problem(pairing: Pairing, size: Size) -> str | None:
 
 def _is_only_the_grid(pairing: Pairing, size: Size) -> bool:
     rival = pairing.rival_at(size)
-    if rival is None or rival.exceeds_default_shared_memory:
+    if rival is None or exceeds_default_shared_memory(rival):
         return False
-    return not launch_problem(rival.workload, replace(rival.launch, grid=(1, 1, 1)))
+    launches = (launch for launch, _ in launches_in(rival.launch))
+    return not any(launch_problem(rival.workload, replace(each, grid=(1, 1, 1))) for each in launches)
 
 
 def _original_copes(pairing: Pairing, size: Size) -> bool:
@@ -145,5 +163,5 @@ def _original_copes(pairing: Pairing, size: Size) -> bool:
         return run is not None and not run.execution.fault and run.wrote_something
     except StepLimitError:
         launch = valid_launch(pairing.original, size)
-        profile = sample(Launched(pairing.original, launch)) if launch else None
-        return profile is not None and not profile.stray_access
+        profiles = list(map(sample, Launched(pairing.original, launch).parts)) if launch else []
+        return bool(profiles) and all(each and not each.stray_access for each in profiles)

@@ -1,12 +1,13 @@
 """Runs those trials that fit their allowance of emulated steps, and remembers what came of them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import inf
 
 from warpwise.domain.errors import StepLimitError
 from warpwise.domain.launch import Size
+from warpwise.domain.verdict import FaultKind
 from warpwise.emulator.instruction import Instruction
 from warpwise.emulator.program import Program
 from warpwise.verify.costs import Costs
@@ -47,10 +48,18 @@ class Runner:
         launch = valid_launch(self.pairing.original, size)
         if launch is None:
             return inf
-        rival = self.pairing.rival_at(size)
+        try:
+            rival = self.pairing.rival_at(size)
+        except StepLimitError:
+            return inf
         can_run = rival and not self.pairing.problem_at(size, launch)
         for_candidate = self._costs[1].estimate(size, rival.launch) if rival and can_run else 0
         return self._costs[0].estimate(size, launch) + for_candidate
+
+    def estimate_alone(self, size: Size) -> float:
+        """For the candidate."""
+        launch = valid_launch(self.pairing.rivals[0], size)
+        return self._costs[1].estimate(size, launch) if launch else inf
 
     def each(self, sizes: Iterable[Size | None], allowance: float, total: float = inf) -> Iterator[Result]:
         """Those that are new and fit the allowance, until `total` is spent."""
@@ -102,8 +111,19 @@ class Runner:
         self.spent += result.steps + _STEPS_PER_TRIAL
         if result.candidate:
             self.reached.update(result.candidate.execution.thread_runs)
-            self.met[result.candidate.program] |= met_in_run(result.candidate)
+            self.note_goals(result.candidate)
         return result
+
+    def note_goals(self, run: Run) -> None:
+        for program in run.programs.values():
+            self.met[program] |= met_in_run(program, run.execution.thread_runs)
+
+    def note_alone(self, size: Size, run: Run, telling: Collection[FaultKind]) -> None:
+        """A run of the candidate at a size too large for the original, and the faults that the original cannot have."""
+        self.spent += run.steps
+        self.note_goals(run)
+        if (fault := run.execution.fault) and fault.kind in telling:
+            self.lone_faults.append(f"{Trial(size)}, {fault}")
 
     def with_seed(self, result: Result, seed: int) -> Result | None:
         return self.attempt(replace(result.trial, seed=seed), 4 * result.steps)

@@ -1,15 +1,20 @@
 """A launch made ready for the emulator, and what came of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from warpwise.domain.errors import StepLimitError
-from warpwise.domain.launch import FLOAT_TYPES, TYPE_BYTES, Buffer, Launch, Scalar
-from warpwise.emulator.checking.execution import Disturbance, Execution, execute
-from warpwise.emulator.program import Program, program_for
+from warpwise.domain.launch import FLOAT_TYPES, TYPE_BYTES, Buffer, Launch, Scalar, Size
+from warpwise.domain.sequence import Work, all_buffers, widest_launches
+from warpwise.emulator.checking.execution import UNDISTURBED, Disturbance, Execution, execute
+from warpwise.emulator.checking.sequence import STEPS_PER_OPERATION, execute_sequence
+from warpwise.emulator.instruction import Instruction
+from warpwise.emulator.program import Program
 from warpwise.emulator.values import Array, to_numbers
 from warpwise.verify.data import DataKind, contents_of, varies_with
+from warpwise.verify.launched import AnyWorkload, Launched
+from warpwise.verify.sizes import valid_launch
 from warpwise.workload.workload import Workload
 
 MAX_BYTES = 48 << 20
@@ -21,8 +26,9 @@ _DISTURBED_STEPS = 4
 
 @dataclass(frozen=True)
 class Run:
-    program: Program
-    launch: Launch
+    programs: Mapping[str, Program]
+    """By each launch's `kernel`."""
+    launch: Work
     contents: Mapping[str, Array]
     execution: Execution
     inferred: frozenset[str]
@@ -31,6 +37,10 @@ class Run:
     @property
     def steps(self) -> float:
         return self.execution.steps + memory_steps(self.launch)
+
+    @property
+    def instructions(self) -> Iterator[Instruction]:
+        return (item for program in self.programs.values() for item in program.instructions())
 
     @property
     def elements(self) -> int:
@@ -59,9 +69,9 @@ class Run:
         return any(varies_with(buffer, kind) for buffer in self.launch.buffers.values())
 
     def disturbed(self, disturbance: Disturbance) -> Execution:
-        return execute(self.program, self.launch, self.contents, _DISTURBED_STEPS * self.execution.steps, disturbance)
+        return _execute(self.programs, self.launch, self.contents, _DISTURBED_STEPS * self.execution.steps, disturbance)
 
-    def beside(self, program: Program, launch: Launch, step_limit: float) -> "Run":
+    def beside(self, programs: Mapping[str, Program], launch: Work, step_limit: float) -> "Run":
         """Another kernel's run on the same memory."""
         own = self.launch.buffers
 
@@ -70,43 +80,81 @@ class Run:
             offset = buffer.offset * TYPE_BYTES[buffer.type] // TYPE_BYTES[own[buffer.name].type]
             return replace(own[buffer.name], offset=offset)
 
-        return run_with(program, launch.with_buffers(same_memory), self.contents, step_limit, self.inferred)
+        return run_with(programs, launch.with_buffers(same_memory), self.contents, step_limit, self.inferred)
 
 
 def run_with(
-    program: Program, launch: Launch, contents: Mapping[str, Array], step_limit: float, inferred: frozenset[str]
+    programs: Mapping[str, Program],
+    launch: Work,
+    contents: Mapping[str, Array],
+    step_limit: float,
+    inferred: frozenset[str],
 ) -> Run:
-    return Run(program, launch, contents, execute(program, launch, contents, step_limit), inferred)
+    return Run(programs, launch, contents, _execute(programs, launch, contents, step_limit, UNDISTURBED), inferred)
 
 
-def run_first(workload: Workload, launch: Launch, kind: DataKind, seed: int, step_limit: float) -> Run:
+def _execute(
+    programs: Mapping[str, Program], work: Work, contents: Mapping[str, Array], limit: float, disturbance: Disturbance
+) -> Execution:
+    if isinstance(work, Launch):
+        return execute(programs[work.kernel], work, contents, limit, disturbance)
+    if _total_bytes(work) > MAX_BYTES:
+        raise StepLimitError("the buffers are too large to emulate")
+    return execute_sequence(programs, work, contents, limit, disturbance)
+
+
+def in_full(launched: Launched, size: Size, step_limit: float, cap: int | None = None) -> Launched:
+    """With every turn of a sequence's loops. A `cap` is as in `Recorder`."""
+    workload, work = launched
+    if isinstance(workload, Workload) or isinstance(work, Launch) or not (work.is_abridged or cap):
+        return launched
+    if sum(each.repeats for each in work.operations) * STEPS_PER_OPERATION > step_limit:
+        raise StepLimitError("the sequence is too long to emulate", workload.source.path)
+    return Launched(workload, workload.whole(size, cap) or work)
+
+
+def run_alone(workload: AnyWorkload, size: Size, step_limit: float) -> Run | None:
+    """On the workload's own data. None if it is not launched at this size, or is too large to run."""
+    launch = valid_launch(workload, size)
+    try:
+        return (
+            run_first(*in_full(Launched(workload, launch), size, step_limit), "stated", 0, step_limit)
+            if launch
+            else None
+        )
+    except StepLimitError:
+        return None
+
+
+def run_first(workload: AnyWorkload, launch: Work, kind: DataKind, seed: int, step_limit: float) -> Run:
     """Makes the data. A buffer of unknown size grows until the kernel stays inside it, and is then cut to fit."""
-    program = program_for(workload.compiled(launch))
+    programs = Launched(workload, launch).programs
+    threads = max((each.blocks * each.threads_per_block for each in widest_launches(launch).values()), default=0)
     inferred = frozenset(name for name, buffer in launch.buffers.items() if buffer.count is None)
-    counts = dict.fromkeys(inferred, _FIRST_GUESS + launch.blocks * launch.threads_per_block)
+    counts = dict.fromkeys(inferred, _FIRST_GUESS + threads)
     scalars = [leaf.value for leaf in launch.leaves() if isinstance(leaf, Scalar) and leaf.type in FLOAT_TYPES]
     while True:
         sized = _with_counts(launch, counts)
         if _total_bytes(sized) > min(MAX_BYTES, step_limit * _BYTES_PER_STEP):
-            raise StepLimitError("the buffers are too large to emulate", program.path)
+            raise StepLimitError("the buffers are too large to emulate", workload.source.path)
         contents = {name: contents_of(buffer, kind, seed, scalars) for name, buffer in sized.buffers.items()}
-        run = run_with(program, sized, contents, step_limit, inferred)
+        run = run_with(programs, sized, contents, step_limit, inferred)
         extents = run.execution.extents
         if not (outgrown := [name for name in inferred if extents[name] > counts[name]]):
             return run if run.execution.fault else _cut(run, {name: extents[name] for name in inferred})
         counts |= {name: 4 * extents[name] for name in outgrown}
 
 
-def memory_steps(launch: Launch) -> float:
+def memory_steps(launch: Work) -> float:
     """What filling and comparing the buffers costs."""
     return _total_bytes(launch) / _BYTES_PER_STEP
 
 
-def _total_bytes(launch: Launch) -> int:
-    return sum((buffer.count or 0) * TYPE_BYTES[buffer.type] for buffer in launch.buffers.values())
+def _total_bytes(launch: Work) -> int:
+    return sum((buffer.count or 0) * TYPE_BYTES[buffer.type] for buffer in all_buffers(launch).values())
 
 
-def _with_counts(launch: Launch, counts: Mapping[str, int]) -> Launch:
+def _with_counts(launch: Work, counts: Mapping[str, int]) -> Work:
     def sized(buffer: Buffer) -> Buffer:
         return replace(buffer, count=counts.get(buffer.name, buffer.count))
 
@@ -118,4 +166,4 @@ def _cut(run: Run, counts: Mapping[str, int]) -> Run:
         return {name: values[: counts.get(name)] for name, values in arrays.items()}
 
     execution = replace(run.execution, buffers=cut(run.execution.buffers), unwritten=cut(run.execution.unwritten))
-    return Run(run.program, _with_counts(run.launch, counts), cut(run.contents), execution, run.inferred)
+    return Run(run.programs, _with_counts(run.launch, counts), cut(run.contents), execution, run.inferred)

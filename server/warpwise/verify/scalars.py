@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from warpwise.domain.launch import FLOAT_TYPES, Scalar, Size
+from warpwise.domain.launch import FLOAT_TYPES, Launch, Scalar, Size
+from warpwise.domain.sequence import widest_launches
 from warpwise.verify.constants import new_constants
 from warpwise.verify.host_code import HostCode
 from warpwise.verify.pairing import Pairing
@@ -65,10 +66,10 @@ def _branch_points(pairing: Pairing, base: Result) -> Iterator[tuple[Scalar, int
     """Where only the candidate compares a scalar with a number: that number, and one on the far side of it."""
     if base.candidate is None:
         return
-    for constant in new_constants(base.original.program, base.candidate.program):
-        if constant.is_direct and abs(constant.value) <= _LARGEST_SCALAR:
-            scalar = base.candidate.launch.arguments[min(constant.parameters)]
-            if isinstance(scalar, Scalar):
+    for launch in widest_launches(base.candidate.launch).values():
+        for constant in new_constants(base.original.programs.values(), base.candidate.programs[launch.kernel]):
+            is_near = constant.is_direct and abs(constant.value) <= _LARGEST_SCALAR
+            if is_near and isinstance(scalar := launch.arguments[min(constant.parameters)], Scalar):
                 yield scalar, constant.value
                 step = abs(constant.value) / 2 if scalar.type in FLOAT_TYPES else 1
                 yield scalar, constant.value + (step if scalar.value <= constant.value else -step)
@@ -84,7 +85,9 @@ def _is_literal(pairing: Pairing, scalar: Scalar, size: Size) -> bool:
     if scalar.type not in FLOAT_TYPES or scalar.name in pairing.original.names:
         return False
     rival = pairing.rival_at(size)
-    return rival is not None and scalar in rival.launch.leaves() and _is_fixed(pairing, scalar, size)
+    if rival is None or not isinstance(rival.launch, Launch):
+        return False
+    return scalar in rival.launch.leaves() and _is_fixed(pairing, scalar, size)
 
 
 def _is_fixed(pairing: Pairing, scalar: Scalar, size: Size) -> bool:

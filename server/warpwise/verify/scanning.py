@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 
 from warpwise.domain.launch import Size
+from warpwise.verify.launched import AnyWorkload
 from warpwise.verify.sizes import Sizes, valid_launch
-from warpwise.workload.workload import Workload
 
 _FAR_VALUES = tuple(1 << power for power in (26, 23, 20, 17, 15, 13, 11, 10, 8, 6, 5))
 _REMAINDERS = 64
 
 
-def far_size(workload: Workload, sizes: Sizes, name: str) -> Size | None:
+def far_size(workload: AnyWorkload, sizes: Sizes, name: str) -> Size | None:
     """One size about as large as the workload can be launched at, and the others small."""
     small = sizes.alone(name, sizes.floor[name]) or workload.sizes[0]
     candidates = ({**small, name: value - odd} for value in _FAR_VALUES for odd in (0, 1))

@@ -4,9 +4,13 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from math import ceil, lcm
 from random import Random
+from typing import overload
 
-from warpwise.domain.errors import InputError
+from warpwise.domain.errors import InputError, StepLimitError
 from warpwise.domain.launch import Launch, Size
+from warpwise.domain.sequence import Work, widest_launches
+from warpwise.verify.launched import AnyWorkload
+from warpwise.workload.context import refusal_of
 from warpwise.workload.workload import Workload
 
 SMALL = 3
@@ -16,26 +20,48 @@ _REPAIR_TRIES = 200
 _TRIES_PER_MOVED_NAME = 30
 
 
-def launch_at(workload: Workload, size: Size) -> Launch | None:
-    return _launch_at(workload, tuple(size.items()))
+@overload
+def launch_at(workload: Workload, size: Size) -> Launch | None: ...
+@overload
+def launch_at(workload: AnyWorkload, size: Size) -> Work | None: ...
+def launch_at(workload: AnyWorkload, size: Size) -> Work | None:
+    work = _launch_at(workload, tuple(size.items()))
+    if isinstance(work, StepLimitError):
+        raise work.with_traceback(None)
+    return work
 
 
 @lru_cache(maxsize=1024)
-def _launch_at(workload: Workload, size: tuple[tuple[str, int | float], ...]) -> Launch | None:
-    return workload.launch(dict(size))
+def _launch_at(workload: AnyWorkload, size: tuple[tuple[str, int | float], ...]) -> Work | StepLimitError | None:
+    try:
+        return workload.launch(dict(size))
+    except StepLimitError as error:
+        # A sequence that is too long takes the longest to find out.
+        return error.with_traceback(None)
 
 
-def valid_launch(workload: Workload, size: Size) -> Launch | None:
+@overload
+def valid_launch(workload: Workload, size: Size) -> Launch | None: ...
+@overload
+def valid_launch(workload: AnyWorkload, size: Size) -> Work | None: ...
+def valid_launch(workload: AnyWorkload, size: Size) -> Work | None:
     """None if the size is outside what this workload is for."""
     try:
         launch = launch_at(workload, size) if workload.allows(size) else None
-    except InputError:
+    except (InputError, StepLimitError):
         return None
     return launch if launch and not launch_problem(workload, launch) else None
 
 
-def launch_problem(workload: Workload, launch: Launch) -> str | None:
-    return workload.shape_problem(launch)
+def launch_problem(workload: AnyWorkload, work: Work) -> str | None:
+    """Why the device would refuse it."""
+    if isinstance(work, Launch):
+        return refusal_of(work, workload.compiled(work), workload.device)
+    for (line, _), launches in work.sites.items():
+        for launch in {(each.grid, each.block, each.shared_bytes): each for each in launches}.values():
+            if problem := launch_problem(workload, launch):
+                return f"on line {line}, {problem}"
+    return None
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -43,7 +69,7 @@ def round_up(value: int, multiple: int) -> int:
 
 
 class Sizes:
-    def __init__(self, workload: Workload, floor: Mapping[str, int] | None = None) -> None:
+    def __init__(self, workload: AnyWorkload, floor: Mapping[str, int] | None = None) -> None:
         self._workload = workload
         self._first = workload.sizes[0]
         self.names = [name for name, value in self._first.items() if isinstance(value, int)]
@@ -82,7 +108,8 @@ class Sizes:
     def like(self, size: Size) -> Iterator[Size]:
         """The size itself, and then ever smaller ones that leave the same remainders by tiles and blocks."""
         launch = valid_launch(self._workload, size)
-        unit = lcm(*(extent for extent in launch.block if extent <= 128)) if launch else 1
+        launches = widest_launches(launch).values() if launch else ()
+        unit = lcm(*(extent for each in launches for extent in each.block if extent <= 128))
         previous = size
         yield size
         for modulus in (lcm(unit, 1 << power) for power in (10, 8, 6, 5)):

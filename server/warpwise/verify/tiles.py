@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import cycle, zip_longest
 
-from warpwise.domain.launch import Size
-from warpwise.emulator.program import program_for
+from warpwise.domain.launch import Launch, Size
+from warpwise.domain.sequence import Work, widest_launches
 from warpwise.verify.constants import size_constants
+from warpwise.verify.launched import AnyWorkload, Launched
 from warpwise.verify.sizes import Sizes, valid_launch
-from warpwise.workload.workload import Workload
 
 _PRIMES = (3, 5, 7, 11, 13, 17, 19, 23)
 _VECTOR_EDGES = (1, 2, 4, 9, 8, 7, 6, 16, 33, 31, 32)
@@ -19,7 +19,7 @@ _SHORTEST_LOOP = 40
 
 
 class Tiles:
-    def __init__(self, sizes: Sizes, workloads: Sequence[Workload]) -> None:
+    def __init__(self, sizes: Sizes, workloads: Sequence[AnyWorkload]) -> None:
         """The original's workload comes first."""
         self._sizes = sizes
         self._constants = _likely_tiles(workloads)
@@ -72,7 +72,7 @@ class Tiles:
         ordered = zip_longest(near_tiles + stated, _VECTOR_EDGES, near_constants)
         return list(dict.fromkeys([value for values in ordered for value in values if value] + residues))
 
-    def _span(self, name: str, workload: Workload) -> int:
+    def _span(self, name: str, workload: AnyWorkload) -> int:
         """How much of the size one block covers, or 0 if the grid does not grow with it."""
         lowest = (self._sizes.alone(name, value) for value in (1, self._sizes.floor[name]))
         few = next(filter(None, (valid_launch(workload, size) for size in lowest if size)), None)
@@ -82,21 +82,32 @@ class Tiles:
             many = valid_launch(workload, size) if size else None
             if not (size and few and many):
                 break
-            growth = max(after / before for before, after in zip(few.grid, many.grid, strict=True))
+            growth = _growth(few, many)
             span = round(size[name] / growth) if growth > 1 else 0
             if growth > 3:
                 break
         return span
 
 
-def _likely_tiles(workloads: Sequence[Workload]) -> list[int]:
+def _growth(few: Work, many: Work) -> float:
+    """Of the axis of a grid that grows least, among the launches that grow: its blocks cover the most."""
+    if isinstance(few, Launch) and isinstance(many, Launch):
+        return max(after / before for before, after in zip(few.grid, many.grid, strict=True))
+    first = {site: launch.grid for site, launch in widest_launches(few).items()}
+    grids = ((first.get(site, (1, 1, 1)), launch.grid) for site, launch in widest_launches(many).items())
+    growths = (max(after / before for before, after in zip(*pair, strict=True)) for pair in grids)
+    return min((each for each in growths if each > 1), default=1)
+
+
+def _likely_tiles(workloads: Sequence[AnyWorkload]) -> list[int]:
     """Block sizes, and the numbers that the code compares indices with. The candidate's come first."""
     found: list[int] = []
     for workload in reversed(workloads):
-        if launch := valid_launch(workload, workloads[0].sizes[0]):
+        work = valid_launch(workload, workloads[0].sizes[0])
+        for _, program, launch in Launched(workload, work).parts if work else ():
             found += (launch.threads_per_block, launch.block[0])
             # The compiler writes `i >= 64` as `i > 63`.
-            compared = [int(each.value) for each in size_constants(program_for(workload.compiled(launch)))]
+            compared = [int(each.value) for each in size_constants(program)]
             found += (value + (value % 4 == 3) for value in compared)
     plausible = [value for value in dict.fromkeys(found) if 8 < value <= _LARGEST_TILE]
     return [*plausible[: _MOST_CONSTANTS - 1], max(plausible)] if plausible else []

@@ -4,14 +4,16 @@ from dataclasses import dataclass, replace
 
 from warpwise.domain.errors import StepLimitError, UnsupportedError
 from warpwise.domain.launch import Buffer, Launch, Scalar, Size, describe_size
+from warpwise.emulator.checking.sequence import STEPS_PER_OPERATION
 from warpwise.verify.comparison import Comparison, Difference
 from warpwise.verify.data import DATA_NAMES, DataKind
-from warpwise.verify.pairing import Launched, Pairing
-from warpwise.verify.runs import Run, run_first
+from warpwise.verify.launched import Launched
+from warpwise.verify.pairing import Pairing
+from warpwise.verify.runs import Run, in_full, run_first
 from warpwise.verify.sampling import sample
-from warpwise.verify.sizes import valid_launch
+from warpwise.verify.sizes import launch_problem, valid_launch
+from warpwise.workload.recording import NARROW_GRID
 
-NARROW_GRID = 3
 # A candidate that outlasts the original this many times over, and whose loop cannot be seen to end, does not end.
 _ENDLESS_FACTOR = 100
 _ENDLESS_STEPS = 200_000
@@ -28,20 +30,25 @@ class Trial:
     narrowed_axis: int | None = None
     """An axis of the candidate's grid that is cut to a few blocks, so that its threads go round their loop again."""
     narrows_both: bool = False
+    cap: int | None = None
+    """In a sequence other sizes follow from a grid's, so it is cut where the host holds it to this many blocks."""
 
     def __str__(self) -> str:
         values = describe_size({**self.size, **{scalar.name: value for scalar, value in self.scalars}})
         where = f"at {values}" if values else "at its one size"
         return where if self.data in ("stated", "scalars") else f"{where} with {DATA_NAMES[self.data]}"
 
-    def adjusted(self, launch: Launch, is_candidate: bool) -> Launch:
+    def adjusted(self, launched: Launched, is_candidate: bool, step_limit: float) -> Launched:
         def changed(leaf: Scalar | Buffer) -> Scalar | Buffer:
             return replace(leaf, value=values[leaf]) if isinstance(leaf, Scalar) and leaf in values else leaf
 
+        workload, launch = launched
+        if not isinstance(launch, Launch):
+            return in_full(launched, self.size, step_limit, self.cap if is_candidate else None)
         values = dict(self.scalars)
         axis = self.narrowed_axis if is_candidate or self.narrows_both else None
         x, y, z = (min(extent, NARROW_GRID) if at == axis else extent for at, extent in enumerate(launch.grid))
-        return replace(launch.with_leaves(changed), grid=(x, y, z))
+        return Launched(workload, replace(launch.with_leaves(changed), grid=(x, y, z)))
 
 
 @dataclass(frozen=True)
@@ -69,7 +76,9 @@ def run_original(pairing: Pairing, trial: Trial, step_limit: float) -> Run | Non
     launch = valid_launch(pairing.original, trial.size)
     if launch is None:
         return None
-    return run_first(pairing.original, trial.adjusted(launch, is_candidate=False), trial.data, trial.seed, step_limit)
+    return run_first(
+        *trial.adjusted(Launched(pairing.original, launch), False, step_limit), trial.data, trial.seed, step_limit
+    )
 
 
 def run_candidate(pairing: Pairing, trial: Trial, original: Run, step_limit: float) -> Result:
@@ -80,14 +89,16 @@ def run_candidate(pairing: Pairing, trial: Trial, original: Run, step_limit: flo
         return Result(trial, original, difference=difference)
     for name in rival.launch.buffers.keys() - original.launch.buffers.keys():
         raise UnsupportedError(f"the candidate is given `{name}` and the original is not, so it has no known contents")
-    launch = trial.adjusted(rival.launch, is_candidate=True)
+    rival = trial.adjusted(rival, True, step_limit)
+    if problem := launch_problem(*rival):
+        return Result(trial, original, difference=Difference(f"the launch fails: {problem}"))
     try:
-        candidate = original.beside(rival.program, launch, step_limit)
+        candidate = original.beside(rival.programs, rival.launch, step_limit)
     except StepLimitError:
         if trial.narrowed_axis is not None:
             raise
         if not _is_seen_to_end(rival):
-            return _run_patiently(pairing, trial, original, Launched(rival.workload, launch))
+            return _run_patiently(pairing, trial, original, rival)
         if step_limit >= max(_ENDLESS_STEPS, 5 * _ENDLESS_FACTOR * original.steps):
             raise UnsupportedError(
                 f"{trial}, the candidate runs too long to emulate, and the original does not"
@@ -110,19 +121,23 @@ def judge(pairing: Pairing, trial: Trial, original: Run, candidate: Run) -> Resu
 
 def _is_seen_to_end(launched: Launched) -> bool:
     """A profile jumps to the end of every loop that counts towards one."""
-    profile = sample(launched)
-    return profile is not None and not profile.unfinished_lines
+    return all((profile := sample(part)) and not profile.unfinished_lines for part in launched.parts)
 
 
 def _run_patiently(pairing: Pairing, trial: Trial, original: Run, rival: Launched) -> Result:
     if _ENDLESS_FACTOR * original.execution.steps > 10 * _ENDLESS_STEPS:
-        raise StepLimitError("the candidate runs too long to emulate", rival.program.path)
+        raise StepLimitError("the candidate runs too long to emulate", rival.workload.source.path)
     step_limit = max(_ENDLESS_STEPS, _ENDLESS_FACTOR * original.execution.steps)
     try:
-        return judge(pairing, trial, original, original.beside(rival.program, rival.launch, step_limit))
+        return judge(pairing, trial, original, original.beside(rival.programs, rival.launch, step_limit))
     except StepLimitError as error:
+        if not isinstance(rival.launch, Launch) and step_limit < 10 * STEPS_PER_OPERATION * len(
+            rival.launch.operations
+        ):
+            raise
         what = f"the loop on line {error.line} does not end in {_ENDLESS_FACTOR} times the original's steps"
     # The emulator runs threads in a fixed order, so one that waits for another may wait for ever here and not on a GPU.
-    if any(item.opcode == "atom" or _WAITING_LOADS & set(item.modifiers) for item in rival.program.instructions()):
+    instructions = (item for program in rival.programs.values() for item in program.instructions())
+    if any(item.opcode == "atom" or _WAITING_LOADS & set(item.modifiers) for item in instructions):
         raise UnsupportedError(f"{trial}, {what}; it may be waiting for another thread, which cannot be emulated")
     return Result(trial, original, difference=Difference(what), is_endless=True)

@@ -2,22 +2,21 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import suppress
 
-from warpwise.domain.errors import StepLimitError
 from warpwise.domain.launch import Size
+from warpwise.domain.sequence import widest_launches
 from warpwise.emulator.flow import is_block_barrier
 from warpwise.emulator.profiling.dataflow import touches_memory
 from warpwise.verify.constants import size_constants
 from warpwise.verify.faults import worth_sampling
-from warpwise.verify.goals import Goal, all_goals, met_in_run, met_in_sample, needed_goals
-from warpwise.verify.pairing import Launched
+from warpwise.verify.goals import Goal, all_goals, met_in_sample, needed_goals
+from warpwise.verify.launched import AnyWorkload, Part
 from warpwise.verify.runner import Runner
-from warpwise.verify.runs import run_first
+from warpwise.verify.runs import run_alone
 from warpwise.verify.sampling import sample
 from warpwise.verify.scanning import far_size
 from warpwise.verify.sizes import round_up, valid_launch
-from warpwise.verify.trials import Result, Trial
+from warpwise.verify.trials import Result
 
 _CHEAP_TRIAL, _ALL_CHEAP_TRIALS = 12_000, 20_000
 _WANTED_TRIAL = 60_000
@@ -26,33 +25,29 @@ _LONG = 1 << 16
 _VECTOR = 16
 
 
-def unmet_goals(runner: Runner, rival: Launched, allowance: float) -> Iterator[Result]:
+def unmet_goals(runner: Runner, workload: AnyWorkload, part: Part, allowance: float) -> Iterator[Result]:
     """Sampled blocks show which large size meets a goal, and how far it can shrink."""
-    program, end = rival.program, runner.spent + allowance
+    program, end = part.program, runner.spent + allowance
     for size in _long_sizes(runner):
         if not (unmet := all_goals(program) - runner.met[program]):
             return
-        found = unmet & _goals_at(runner, rival, size)
+        found = unmet & _goals_at(runner, workload, part, size)
         if needed := found & needed_goals(program):
-            least = _shrunk(runner, rival, size, needed)
+            least = _shrunk(runner, workload, part, size, needed)
             yield from runner.each([least], end - runner.spent)
             if least not in runner.compared:
-                _run_alone(runner, rival, least)
+                _run_alone(runner, workload, least)
         if wanted := found - needed - runner.met[program]:
-            yield from runner.each([_shrunk(runner, rival, size, wanted)], min(_WANTED_TRIAL, end - runner.spent))
+            yield from runner.each(
+                [_shrunk(runner, workload, part, size, wanted)], min(_WANTED_TRIAL, end - runner.spent)
+            )
 
 
-def _run_alone(runner: Runner, rival: Launched, size: Size) -> None:
+def _run_alone(runner: Runner, workload: AnyWorkload, size: Size) -> None:
     """The original is too slow here. If it has no barriers to get wrong, a race in the candidate is still new."""
-    launch = valid_launch(rival.workload, size)
-    if launch is None or any(map(is_block_barrier, runner.kept[0].original.program.instructions())):
-        return
-    with suppress(StepLimitError):
-        run = run_first(rival.workload, launch, "stated", 0, _LONE_RUN)
-        runner.spent += run.steps
-        runner.met[run.program] |= met_in_run(run)
-        if (fault := run.execution.fault) and fault.kind in ("race", "divergent_barrier"):
-            runner.lone_faults.append(f"{Trial(size)}, {fault}")
+    has_barriers = any(map(is_block_barrier, runner.kept[0].original.instructions))
+    if not has_barriers and (run := run_alone(workload, size, _LONE_RUN)):
+        runner.note_alone(size, run, ("race", "divergent_barrier"))
 
 
 def _long_sizes(runner: Runner) -> Iterator[Size]:
@@ -65,7 +60,7 @@ def _long_sizes(runner: Runner) -> Iterator[Size]:
     yield from worth_sampling(list(original.sizes))
 
 
-def unreached_accesses(runner: Runner, rival: Launched) -> Iterator[Result]:
+def unreached_accesses(runner: Runner, rival: Part) -> Iterator[Result]:
     """Those on a line that has run are mostly in an unrolled or vector loop, which needs a long and even size."""
     accesses = {item for item in rival.program.instructions() if touches_memory(item) and "local" not in item.modifiers}
     compared = {int(each.value) for each in size_constants(rival.program)} | {rival.launch.threads_per_block}
@@ -75,19 +70,18 @@ def unreached_accesses(runner: Runner, rival: Launched) -> Iterator[Result]:
     yield from runner.each(wanted, _CHEAP_TRIAL, _ALL_CHEAP_TRIALS)
 
 
-def _goals_at(runner: Runner, rival: Launched, size: Size) -> set[Goal]:
-    launch = valid_launch(rival.workload, size) if valid_launch(runner.pairing.original, size) else None
-    if launch is None or launch.kernel != rival.launch.kernel:
-        return set()
-    profile = sample(Launched(rival.workload, launch))
-    return met_in_sample(rival.program, profile) if profile else set()
+def _goals_at(runner: Runner, workload: AnyWorkload, part: Part, size: Size) -> set[Goal]:
+    work = valid_launch(workload, size) if valid_launch(runner.pairing.original, size) else None
+    launch = widest_launches(work).get(part.site) if work else None
+    profile = sample(part._replace(launch=launch)) if launch else None
+    return met_in_sample(part.program, profile) if profile else set()
 
 
-def _shrunk(runner: Runner, rival: Launched, size: Size, goals: set[Goal]) -> Size:
+def _shrunk(runner: Runner, workload: AnyWorkload, part: Part, size: Size, goals: set[Goal]) -> Size:
     """Each name is cut to just over a power of two, and keeps its remainder by a vector."""
 
     def meets_goals(other: Size) -> bool:
-        return goals <= _goals_at(runner, rival, other)
+        return goals <= _goals_at(runner, workload, part, other)
 
     for name in runner.sizes.names:
         value = int(size[name])

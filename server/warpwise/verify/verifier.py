@@ -1,6 +1,6 @@
 """The verdict on a rewrite."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from warpwise.domain.errors import UnsupportedError
@@ -13,6 +13,7 @@ from warpwise.verify.real_sizes import check_real_sizes
 from warpwise.verify.runner import Runner
 from warpwise.verify.surroundings import check_surroundings
 from warpwise.verify.trials import Result
+from warpwise.workload.sequence import SequenceWorkload
 from warpwise.workload.workload import Workload
 
 _SHRINK_STEPS = 60_000
@@ -26,8 +27,17 @@ def verify(original: Sequence[Workload], candidate: Sequence[Workload], allow_lo
         if guess := next((each.guess for each in workloads if each.guess), None):
             remedy = "a `// warpwise:` comment above the kernel can"
             return Verdict("undecided", f"no launch of the {side} that is in sight gives {guess}; {remedy}")
-    evidence = Evidence(candidate)
-    for pairing in pairings(original, candidate, allow_lower_precision):
+    return _judge(pairings(original, candidate, allow_lower_precision), Evidence(candidate), allow_lower_precision)
+
+
+def verify_sequence(original: SequenceWorkload, candidate: SequenceWorkload, allow_lower_precision: bool) -> Verdict:
+    """Buffers pair by name. Only what is left in those of the caller is compared, however it was made."""
+    pairing = Pairing(original, [original], [candidate], allow_lower_precision)
+    return _judge([pairing], Evidence([candidate]), allow_lower_precision)
+
+
+def _judge(pairs: Iterable[Pairing], evidence: Evidence, allow_lower_precision: bool) -> Verdict:
+    for pairing in pairs:
         try:
             if counterexample := _check(pairing, evidence):
                 return Verdict("different", counterexample, evidence.numerics)
@@ -58,7 +68,9 @@ def _check(pairing: Pairing, evidence: Evidence) -> str | None:
         return runner.lone_faults[0]
     for doubt in campaign.doubts:
         evidence.doubt(doubt)
-    if counterexample := check_real_sizes(runner, evidence) or check_surroundings(pairing, runner.kept):
+    if counterexample := check_real_sizes(runner, evidence) or check_surroundings(
+        pairing, runner.kept, runner.compared
+    ):
         return counterexample
     for assumption in find_assumptions(pairing, runner.kept):
         evidence.assume(assumption)

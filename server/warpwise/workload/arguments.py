@@ -65,7 +65,16 @@ class Arguments:
         arguments = [self._argument(*pair) for pair in zip(passed, parameters, strict=True)]
         # A buffer that is passed twice takes the role that its last use has widened it to.
         roles = {buffer.name: buffer.role for buffer in self._buffers.values()}
-        return tuple(replace(each, role=roles[each.name]) if isinstance(each, Buffer) else each for each in arguments)
+        return tuple(
+            replace(each, role=roles[each.name]) if isinstance(each, Buffer) and each.name in roles else each
+            for each in arguments
+        )
+
+    @property
+    def by_host_name(self) -> dict[str, Buffer]:
+        """The buffers that have been passed."""
+        names = (key.name if isinstance(key, Memory) else key for key in self._buffers)
+        return {str(name): buffer for name, buffer in zip(names, self._buffers.values(), strict=True)}
 
     def variable(self, variable: DeviceVariable, copied: Mapping[str, Value]) -> Buffer:
         name = variable.name.rpartition("::")[2]
@@ -154,7 +163,7 @@ class Arguments:
             if layout and (table := _pointer_table(layout)):
                 buffer = Buffer(label, "uint64", None, role, table, True)
             else:
-                type = type or _element_type(layout)
+                type = type or element_type(layout)
                 buffer = Buffer(label, type, self._count(memory, type), role, guessed_fill(type), True)
         self._buffers[key] = buffer
         return buffer
@@ -172,7 +181,7 @@ def _pointer_table(layout: Layout) -> Fill | None:
     return Fill("pointers", sum(1 << word for word in words if word < 63), layout.size // 8) if words else None
 
 
-def _element_type(layout: Layout | None) -> ValueType:
+def element_type(layout: Layout | None) -> ValueType:
     """For structs and `void`."""
     types = {leaf.scalar for _, _, leaf in layout.leaves if leaf.scalar} if layout else set()
     scalars = sorted(types, key=lambda type: (type in FLOAT_TYPES, -TYPE_BYTES[type], type))

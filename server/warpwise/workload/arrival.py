@@ -6,13 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
+from warpwise.domain.device import Device
 from warpwise.domain.launch import FLOAT_TYPES
 from warpwise.workload import formula
 from warpwise.workload.arithmetic import convert, truth
 from warpwise.workload.c_types import AUTO, DIM3, SPELLING, TypeName
 from warpwise.workload.calls import Calls
+from warpwise.workload.program import Program
 from warpwise.workload.routes import Route
 from warpwise.workload.spec import SpecArgument
+from warpwise.workload.state import Bindings
 from warpwise.workload.statements import Jump
 from warpwise.workload.terms import Function, TemplateParameter, Term
 from warpwise.workload.values import (
@@ -102,23 +105,32 @@ def guessed_float(name: str) -> float:
 
 
 class Journey(Calls):
-    def follow(self, route: Route, kernel: Function, variables: Collection[str]) -> Arrival:
-        self._obstacles: list[Roots] = []
+    def __init__(self, program: Program, device: Device, bindings: Bindings) -> None:
+        super().__init__(program, device, bindings)
+        self.obstacles: list[Roots] = []
         self._wishes: dict[Root, int | float] = {}
         self._counters: set[Root] = set()
         self._open_types: dict[str, TypeName] = {}
         self._equal: dict[Root, Root] = {}
+        self._stop: Term | None = None
+
+    def approach(self, route: Route, stop: Term | None = None) -> None:
+        """Runs up to the launch, or up to an earlier statement of its function."""
+        self._stop = stop
         self._start(route)
         for leg, following in zip(route.legs, (*route.legs[1:], None), strict=True):
-            self._seek(leg.function.body, leg.at_byte)
+            self._seek(leg.function.body, stop.span.start if stop and not following else leg.at_byte)
             if following:
                 self.enter(following.function, leg.call, named=True)
+
+    def follow(self, route: Route, kernel: Function, variables: Collection[str]) -> Arrival:
+        self.approach(route)
         grid, block = self._extents("grid", route.shape[0]), self._extents("block", route.shape[1])
         shared_bytes = self._settled("shared_bytes", TypeName("size_t"), self.evaluate(route.shape[2]))
         call = route.legs[-1].call
         template, arguments = self._launch(kernel.unpacked(call), call)
         return Arrival(
-            grid, block, shared_bytes, template, arguments, tuple(self._obstacles), self._wishes,
+            grid, block, shared_bytes, template, arguments, tuple(self.obstacles), self._wishes,
             frozenset(self._counters), self.divisors, self.margins, self._equal,
             self.copies, self.earlier, self._open_types, self._symbols(variables), self.steps,
         )  # fmt: skip
@@ -172,7 +184,7 @@ class Journey(Calls):
 
     def _seek(self, term: Term, at_byte: int) -> None:
         """Runs what comes before the byte, and takes every branch that leads to it."""
-        if at_byte not in term.span:
+        if at_byte not in term.span or term is self._stop:
             return
         match term.kind:
             case "block" | "sequence" | "lambda" | "case":
@@ -200,7 +212,7 @@ class Journey(Calls):
             try:
                 self.run(part)
             except Jump as jump:
-                self._obstacles += [jump.steers] if jump.steers else []
+                self.obstacles += [jump.steers] if jump.steers else []
 
     def _note_equality(self, term: Term) -> None:
         """`if (a != b) return;` or `assert(a == b)`."""
@@ -238,7 +250,7 @@ class Journey(Calls):
         falls_through = not any(part.kind in ("break", "return") for case in cases[first:index] for part in case.walk())
         if first > index or not falls_through:
             self._wish(value, self.evaluate(cases[index].parts[0]))
-            self._obstacles += [value.sources] if isinstance(value, Number) else []
+            self.obstacles += [value.sources] if isinstance(value, Number) else []
         self._seek(cases[index], at_byte)
 
     def _require(self, test: Term, wanted: bool) -> None:
@@ -246,7 +258,7 @@ class Journey(Calls):
             outcome = truth(self.evaluate(test))
             if isinstance(outcome, Number) and outcome.value == wanted:
                 return
-            self._obstacles += [outcome.sources] if isinstance(outcome, Number) else []
+            self.obstacles += [outcome.sources] if isinstance(outcome, Number) else []
             if test.kind == "binary" and test.text == ("==" if wanted else "!="):
                 left, right = (self.evaluate(part) for part in test.parts)
                 self._wish(*((right, left) if test.parts[0].kind in ("number", "macro") else (left, right)))

@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from warpwise.domain.launch import ValueType
 from warpwise.source.launch_tokens import split_list
 from warpwise.source.tokens import spell, tokenize
+
+if TYPE_CHECKING:
+    from warpwise.workload.terms import Term
 
 _SPELLINGS: Mapping[ValueType, str] = {
     "bool": "bool",
@@ -52,6 +56,8 @@ class TypeName:
     is_const: bool = False
     is_array: bool = False
     """An array of what the other fields describe."""
+    rows: tuple["Term", ...] = ()
+    """The `N` of `double (*a)[N]`, and of the row that it points at."""
 
     @cached_property
     def scalar(self) -> ValueType | None:
@@ -64,7 +70,8 @@ class TypeName:
     @cached_property
     def element(self) -> "TypeName":
         """What indexing it gives."""
-        return TypeName(self.name, self.pointers if self.is_array else max(self.pointers - 1, 0))
+        rows = self.rows if self.pointers else self.rows[1:]
+        return TypeName(self.name, self.pointers if self.is_array else max(self.pointers - 1, 0), rows=rows)
 
     @cached_property
     def stem(self) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from warpwise.workload.arithmetic import truth
 from warpwise.workload.c_types import AUTO, SPELLING, TypeName
 from warpwise.workload.library import call_library
 from warpwise.workload.state import Frame
@@ -34,7 +33,7 @@ class Calls(Statements):
         if name in EXITS:
             raise Jump("exit")
         if term.asserts:
-            holds = truth(self.evaluate(term.parts[0]))
+            holds = self.test(term.parts[0])
             if isinstance(holds, Number) and not holds.value:
                 raise Jump("exit", steers=holds.sources)
             return UNKNOWN

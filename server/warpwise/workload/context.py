@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from math import inf, prod
 
 from warpwise.compiler.nvrtc import compile_kernel
+from warpwise.domain.device import Device
 from warpwise.domain.errors import InputError, WarpwiseError
 from warpwise.domain.kernel import CompiledKernel
-from warpwise.domain.launch import Dim3, Launch, Size
+from warpwise.domain.launch import Buffer, Dim3, Launch, Size
 from warpwise.emulator.program import program_for
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel, LaunchSite
@@ -23,8 +25,8 @@ from warpwise.workload.naming import Naming, Origin, TemplateGuess
 from warpwise.workload.program import program_of
 from warpwise.workload.request import Request
 from warpwise.workload.routes import Route
-from warpwise.workload.state import Bindings
-from warpwise.workload.terms import Term
+from warpwise.workload.state import Bindings, State
+from warpwise.workload.terms import TemplateParameter, Term
 from warpwise.workload.values import Number, Value
 
 
@@ -33,11 +35,11 @@ class Workload:
 
     def __init__(self, request: Request, site: LaunchSite | None, route: Route, guess: TemplateGuess) -> None:
         self.source, self.kernel, self.site = request.source, request.kernel, site
-        self.tolerance = request.spec.tolerance
+        self.tolerance, self.device = request.spec.tolerance, request.device
         self.request, self._spec = request, request.spec
         self.replaces: tuple[Workload, ...] = ()
         """The launches that no assumed values lead to, where this one with a guessed shape stands in for them."""
-        self.guessed_grid = route.guessed_grid
+        self.route, self.guessed_grid = route, route.guessed_grid
         self._compiled: dict[str, CompiledKernel] = {}
         program = route.program or program_of(request.source)
         self.caller = program.source
@@ -176,7 +178,7 @@ class Workload:
             compiled = self.compile(name)
             if self.site and self.has_assumed_block and prod(block) > (program_for(compiled).max_threads or inf):
                 return None
-            arguments = self._arguments({**self.values, **size})
+            arguments = self.arguments_at(size)
             passed = arguments.arguments(arrival.arguments, compiled.parameters)
             variables = tuple(arguments.variable(each, arrival.symbols) for each in compiled.variables)
             launch = Launch(name, grid, block, shared_bytes, passed, variables)
@@ -184,12 +186,22 @@ class Workload:
             element_bytes = {name: each.pointee_bytes for name, each in zip(names, compiled.parameters, strict=True)}
             return self.request.index_uses.filled(launch, element_bytes, self._constant)
 
+    def buffers_at(self, size: Size) -> dict[str, Buffer]:
+        """Those of the launch, by the host's names for them. There are none where it is not reached."""
+        launch = self.launch(size)
+        if launch is None:
+            return {}
+        arguments = self.arguments_at(size)
+        arguments.arguments(self.naming.arrive(size).arguments, self.compiled(launch).parameters)
+        named = arguments.by_host_name.items()
+        return {name: replace(launch.buffers[buffer.name], offset=0) for name, buffer in named}
+
     def _constant(self, term: Term) -> int | None:
         value = self._types.evaluate(term)
         return int(value.value) if isinstance(value, Number) else None
 
-    def _arguments(self, size: Size) -> Arguments:
-        naming = self.naming
+    def arguments_at(self, size: Size) -> Arguments:
+        naming, size = self.naming, {**self.values, **size}
         values = {root: size[name] for name, root in naming.names.items() if name in size}
         has_grown = any(root.constant is None or values[root] > root.constant for root in naming.sizes)
         varying = {*naming.origins, *naming.links, *naming.twins}
@@ -199,12 +211,7 @@ class Workload:
         return self.compile(launch.kernel)
 
     def shape_problem(self, launch: Launch) -> str | None:
-        """Why the device would refuse the launch."""
-        most = program_for(self.compiled(launch)).max_threads
-        if most and launch.threads_per_block > most:
-            return f"a block of {launch.threads_per_block} threads is over the kernel's launch bound of {most}"
-        shared_bytes = launch.shared_bytes + self.compiled(launch).static_shared_bytes
-        return limit_broken(launch.grid, launch.block, shared_bytes, self.request.device)
+        return refusal_of(launch, self.compiled(launch), self.request.device)
 
     def compile(self, name: str) -> CompiledKernel:
         if name not in self._compiled:
@@ -213,21 +220,33 @@ class Workload:
         return self._compiled[name]
 
     def _shape(self, arrival: Arrival) -> tuple[str, Dim3, Dim3, int]:
-        written = []
-        for parameter, meaning in arrival.template:
-            if isinstance(meaning, TypeName):
-                written.append(str(meaning))
-                continue
-            value, type = int(number(meaning, f"template argument {parameter.name}").value), parameter.type
-            if type and type.scalar == "bool":
-                written.append("true" if value else "false")
-            elif type and not type.scalar and type.name != "auto" and not self._types.resolve(type).scalar:
-                written.append(f"static_cast<{type}>({value})")
-            else:
-                written.append(str(value))
-        name = self.kernel.qualified_name + (f"<{', '.join(written)}>" if self.kernel.template_parameters else "")
+        name = instance_name(self.kernel, arrival.template, self._types)
         shared_bytes = int(number(arrival.shared_bytes, "the shared memory").value)
-        return name, _dim3(arrival.grid, "the grid"), _dim3(arrival.block, "the block"), shared_bytes
+        return name, dim3_of(arrival.grid, "the grid"), dim3_of(arrival.block, "the block"), shared_bytes
+
+
+def instance_name(kernel: Kernel, template: Sequence[tuple[TemplateParameter, TypeName | Value]], types: State) -> str:
+    written = []
+    for parameter, meaning in template:
+        if isinstance(meaning, TypeName):
+            written.append(str(meaning))
+            continue
+        value, type = int(number(meaning, f"template argument {parameter.name}").value), parameter.type
+        if type and type.scalar == "bool":
+            written.append("true" if value else "false")
+        elif type and not type.scalar and type.name != "auto" and not types.resolve(type).scalar:
+            written.append(f"static_cast<{type}>({value})")
+        else:
+            written.append(str(value))
+    return kernel.qualified_name + (f"<{', '.join(written)}>" if kernel.template_parameters else "")
+
+
+def refusal_of(launch: Launch, compiled: CompiledKernel, device: Device) -> str | None:
+    """Why the device would refuse the launch."""
+    most = program_for(compiled).max_threads
+    if most and launch.threads_per_block > most:
+        return f"a block of {launch.threads_per_block} threads is over the kernel's launch bound of {most}"
+    return limit_broken(launch.grid, launch.block, launch.shared_bytes + compiled.static_shared_bytes, device)
 
 
 @contextmanager
@@ -248,6 +267,6 @@ def _listed(extents: Sequence[Formula]) -> str:
     return ",".join(map(str, extents)).removesuffix(",1").removesuffix(",1")
 
 
-def _dim3(values: tuple[Value, ...], what: str) -> Dim3:
+def dim3_of(values: tuple[Value, ...], what: str) -> Dim3:
     x, y, z = (int(number(value, what).value) for value in values)
     return x, y, z

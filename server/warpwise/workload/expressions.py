@@ -84,6 +84,12 @@ class Expressions(State):
                 return self._formula(term)
         return UNKNOWN
 
+    def test(self, term: Term) -> Number | Unknown:
+        return self.truth_of(self.evaluate(term))
+
+    def truth_of(self, value: Value) -> Number | Unknown:
+        return truth(value)
+
     def place(self, term: Term) -> Cell:
         match term.kind:
             case "name":
@@ -160,7 +166,10 @@ class Expressions(State):
 
     def size_of(self, type: TypeName | None) -> Number | Unknown:
         layout = self.layout(type) if type and not type.is_array else None
-        return Number(layout.size, "uint64") if layout else UNKNOWN
+        size: Number | Unknown = Number(layout.size, "uint64") if layout else UNKNOWN
+        for length in type.rows if type and not type.pointers else ():
+            size = binary("*", size, self.evaluate(length))
+        return size
 
     def _sizeof(self, operand: Term) -> Value:
         type = self.type_named(operand) or self._type_of(operand)
@@ -201,16 +210,16 @@ class Expressions(State):
 
     def _logical(self, term: Term) -> Value:
         deciding = term.text == "||"
-        left = truth(self.evaluate(term.parts[0]))
+        left = self.test(term.parts[0])
         if isinstance(left, Number) and left.value == deciding:
             return left
-        right = truth(self.evaluate(term.parts[1]))
+        right = self.test(term.parts[1])
         if isinstance(right, Number) and (isinstance(left, Number) or right.value == deciding):
             return right.steered(left.sources) if isinstance(left, Number) else right
         return unknown_from(left, right)
 
     def _conditional(self, term: Term) -> Value:
-        condition = truth(self.evaluate(term.parts[0]))
+        condition = self.test(term.parts[0])
         if isinstance(condition, Unknown):
             if condition.problem:
                 return condition
@@ -264,6 +273,9 @@ class Expressions(State):
             return self.member(base.owner, key)
         if isinstance(base, Address) and key == 0:
             return base.cell
+        if isinstance(base, Pointer) and base.pointee.rows and not base.pointee.pointers:
+            row = self.operate("+", base, index)
+            return Cell(None, value=row._replace(pointee=base.pointee.element) if isinstance(row, Pointer) else row)
         if isinstance(base, Pointer) and not base.pointee.scalar:
             element = self.member(self._target(base), key)
             element.type = base.pointee

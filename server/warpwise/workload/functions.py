@@ -68,7 +68,8 @@ class FunctionLowering(Lowering):
         term = self._declarator(self._base_type(node), node.child_by_field_name("declarator"))
         type = term.type or AUTO
         if type.is_array:
-            type = replace(type, is_array=False, pointers=type.pointers + 1)
+            rows = () if type.pointers else _lengths(term.template[0])[1:]
+            type = replace(type, is_array=False, pointers=type.pointers + 1, rows=rows)
         default = node.child_by_field_name("default_value")
         name = term.text or f"argument{index + 1}"
         return Term(
@@ -116,6 +117,8 @@ class FunctionLowering(Lowering):
             elif node.type == "function_declarator":
                 # The parser takes `dim3 grid(a, b)` for a function's declaration.
                 initializer = (self._initializer(node.child_by_field_name("parameters")),)
+            elif node.type.endswith("pointer_declarator") and length and not type.pointers:
+                type, length = replace(type, pointers=1, is_array=False, rows=_lengths(length)), None
             elif node.type.endswith("pointer_declarator"):
                 type = replace(type, pointers=type.pointers + 1)
             elif node.type.endswith("reference_declarator"):
@@ -246,6 +249,11 @@ class FunctionLowering(Lowering):
         start = self.statement(written) if written and written.type == "declaration" else self.expression(written)
         parts = (start, self._condition(field("condition")), self.expression(field("update")))
         return Term("loop", node.type.removesuffix("_statement"), (*parts, self.statement(field("body"))))
+
+
+def _lengths(length: Term) -> tuple[Term, ...]:
+    """Of an array's dimensions, the first first."""
+    return (length.parts[1], *_lengths(length.parts[0])) if length.kind == "dimensions" else (length,)
 
 
 def _owner(node: Node, declarator: Node | None) -> str:

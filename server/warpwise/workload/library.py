@@ -32,6 +32,9 @@ _MATH: Mapping[str, Callable[..., float]] = {
     "ceil": math.ceil, "floor": math.floor, "trunc": math.trunc, "sqrt": math.sqrt, "log": math.log,
     "log2": math.log2, "log10": math.log10, "exp": math.exp, "exp2": math.exp2, "pow": math.pow, "fabs": math.fabs,
     "sin": math.sin, "cos": math.cos, "fmod": math.fmod, "rsqrt": lambda x: 1 / math.sqrt(x),
+    "tan": math.tan, "tanh": math.tanh, "sinh": math.sinh, "cosh": math.cosh, "asin": math.asin, "acos": math.acos,
+    "atan": math.atan, "atan2": math.atan2, "hypot": math.hypot, "cbrt": math.cbrt, "log1p": math.log1p,
+    "expm1": math.expm1, "erf": math.erf,
     "round": lambda x: math.copysign(math.floor(abs(x) + 0.5), x),
 }  # fmt: skip
 _EXTREMES = {"min": "min", "fmin": "min", "fminf": "min", "max": "max", "fmax": "max", "fmaxf": "max"}

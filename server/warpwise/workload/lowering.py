@@ -129,6 +129,8 @@ class Lowering:
                 return Term("designated", node_text(code_children(node)[0]).lstrip("."), fields("value"))
             case "call_expression" if not any(child.type == "kernel_call_syntax" for child in node.children):
                 return self._call(node, self._lower(node.child_by_field_name("arguments"), expand).parts)
+            case "call_expression":
+                return Term("launch")
         return OPAQUE
 
     def _type_field(self, node: Node) -> TypeName:

@@ -71,13 +71,16 @@ class Naming:
         return self._fit(arrival, defaults) if self.assumed() else arrival
 
     def arrive(self, size: Size) -> Arrival:
+        return self.run(self.bindings(size))
+
+    def bindings(self, size: Size) -> Bindings:
         values = self.values | {root: size[name] for name, root in self.known.items() if name in size}
         if self.links:
             stated = {root.name: value for root, value in values.items() if root.home == STATED}
             values |= {root: evaluate(formula, stated) for root, formula in self.links.items()}
         for follower, leader in self.twins.items():
             values[follower] = values.get(leader, leader.constant or 0)
-        return self.run(Bindings(values, self.fixed, self.types, self.guess.type))
+        return Bindings(values, self.fixed, self.types, self.guess.type)
 
     @property
     def known(self) -> dict[str, Root]:
@@ -88,9 +91,9 @@ class Naming:
         return bool(self._diversions(arrival))
 
     def _diversions(self, arrival: Arrival) -> list[Roots]:
-        return [roots for roots in arrival.obstacles if any(map(self._decides, roots))]
+        return [roots for roots in arrival.obstacles if any(map(self.decides, roots))]
 
-    def _decides(self, root: Root) -> bool:
+    def decides(self, root: Root) -> bool:
         origin = self.origins.get(root)
         is_told = origin in ("--set", "spec") or (origin == "comment" and self.lets_comment_choose)
         return is_told or root in self.sizes or root in self.links or root.home in (STATED, ARGUMENT)

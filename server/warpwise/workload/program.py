@@ -43,6 +43,10 @@ class Program:
             self._functions[key] = FunctionLowering(source, node.start_byte).function(node)
         return self._functions[key]
 
+    def definitions_of(self, name: str) -> list[Node]:
+        """Of the functions of that name in the file itself."""
+        return [node for node in self._declared(self.source, name) if node.type == "function_definition"]
+
     def calls_to(self, name: str) -> list[Node]:
         """In the file itself; an explicit instantiation counts as one."""
         return self._calls.get(name, [])
@@ -59,7 +63,7 @@ class Program:
 
     def _declared(self, source: SourceFile, name: str) -> list[Node]:
         # Most headers never have to be parsed.
-        if not name or name not in source.text:
+        if not name or (source.path not in self._indexes and name not in source.text):
             return []
         if source.path not in self._indexes:
             self._indexes[source.path] = _index(source.root)

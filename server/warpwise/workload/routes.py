@@ -48,16 +48,23 @@ class Route:
     """None unless part of the shape is our guess. Then, by axis, the formulas that the kernel's code suggests."""
 
 
-def routes_to(program: Program, site: LaunchSite, arguments: Sequence[SpecArgument]) -> list[Route]:
-    source = program.source
+def read_launch(source: SourceFile, site: LaunchSite) -> tuple[tuple[Term, ...], Term]:
+    """The grid, the block, the shared bytes and the stream, and then the call."""
     lowering = Lowering(source, site.node.start_byte)
     shape = [source.text_of(node) if node else "0" for node in (site.grid, site.block, site.shared_bytes)]
     configuration = lowering.parse(f"f({', '.join(shape)})")
+    stream = lowering.parse(source.text_of(site.stream) if site.stream else "0") or OPAQUE
     call = lowering.parse(f"f({', '.join(source.text_of(node) for node in site.arguments)})")
     if site.function is None or call is None or configuration is None:
         raise InputError("cannot read this launch", source.path, site.line)
-    call = replace(call, template=tuple(map(lowering.template_argument, site.template_arguments)))
-    route = Route((Leg(program.function(source, site.function), site.node.start_byte, call),), configuration.parts)
+    template = tuple(map(lowering.template_argument, site.template_arguments))
+    return (*configuration.parts, stream), replace(call, template=template)
+
+
+def routes_to(program: Program, site: LaunchSite, arguments: Sequence[SpecArgument]) -> list[Route]:
+    shape, call = read_launch(program.source, site)
+    assert site.function
+    route = Route((Leg(program.function(program.source, site.function), site.node.start_byte, call),), shape[:3])
     routes = [bind_spec(each, arguments) for each in islice(_extended(program, route), MAX_ROUTES)]
     return [each for each in routes if each.given] or routes
 

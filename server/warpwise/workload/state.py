@@ -11,7 +11,7 @@ from warpwise.source.tokens import Token, spell, tokenize
 from warpwise.workload.arithmetic import convert, narrow
 from warpwise.workload.c_types import AUTO, VECTORS, Layout, TypeName
 from warpwise.workload.program import Program
-from warpwise.workload.terms import Function, Term
+from warpwise.workload.terms import OPAQUE, Function, Term
 from warpwise.workload.values import (
     NO_ROOTS,
     STATED,
@@ -104,7 +104,9 @@ class State(ABC):
             meaning = self.frame.types.get(type.name) or self.program.alias(type.name)
             if meaning is None or meaning.name == type.name:
                 break
-            type = replace(type, name=meaning.name, pointers=type.pointers + meaning.pointers)
+            # A typedef of an array keeps no length, so a pointer to one has no known stride.
+            rows = type.rows or meaning.rows or (OPAQUE,) * (meaning.is_array and type.pointers > 0)
+            type = replace(type, name=meaning.name, pointers=type.pointers + meaning.pointers, rows=rows)
         return replace(type, name=spell(map(self._instantiated, tokenize(type.name)))) if "<" in type.name[1:] else type
 
     def _instantiated(self, token: Token) -> Token:

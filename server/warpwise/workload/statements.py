@@ -59,7 +59,7 @@ class Statements(Expressions):
                     for part in term.parts:
                         self.run(part)
             case "if":
-                self._branch(term, truth(self.evaluate(term.parts[0])), *term.parts[1:])
+                self._branch(term, self.test(term.parts[0]), *term.parts[1:])
             case "loop":
                 with self.scope():
                     self._loop(term)

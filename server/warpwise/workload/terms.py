@@ -100,6 +100,12 @@ class Term:
     def is_pure(self) -> bool:
         return not any(term.kind in ("assign", "update", "call") for term in self.walk())
 
+    @property
+    def is_one_assignment(self) -> bool:
+        return (
+            self.parts[0].is_one_assignment if self.kind == "block" and len(self.parts) == 1 else self.kind == "assign"
+        )
+
     @cached_property
     def leaves_function(self) -> bool:
         return any(term.kind in ("return", "exit") or term.text in EXITS for term in self.walk())

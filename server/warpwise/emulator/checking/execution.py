@@ -1,9 +1,10 @@
 """One checked launch."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Protocol
 
 import numpy as np
 
@@ -68,18 +69,28 @@ def execute(
     disturbance: Disturbance = UNDISTURBED,
 ) -> Execution:
     """Runs the whole grid. Every buffer has its count, and its `contents` unless it has no fill."""
-    lanes = launch.blocks * padded_block_size(launch)
-    if lanes > MAX_THREADS or lanes / _BATCH_LANES * _BATCH_STEPS > step_limit:
-        raise StepLimitError(f"a grid of {lanes:,} threads is too large to emulate", program.path)
-    run = _Run(program, launch, contents, step_limit, disturbance)
+    return with_garbage_traced(partial(LaunchRun, program, launch, contents), step_limit, disturbance)
+
+
+class _Traced(Protocol):
+    @property
+    def undefined_reads(self) -> Mapping[Instruction, Fault]: ...
+
+    def finish(self) -> Execution: ...
+
+
+def with_garbage_traced(
+    begin: Callable[[float, Disturbance], _Traced], step_limit: float, disturbance: Disturbance
+) -> Execution:
+    run = begin(step_limit, disturbance)
     execution = run.finish()
-    if execution.fault or not run.memory.undefined_reads or disturbance is not UNDISTURBED:
+    if execution.fault or not run.undefined_reads or disturbance is not UNDISTURBED:
         return execution
 
     def shows(suspects: list[Instruction], byte: int) -> bool:
         garbage = Disturbance(filler=dict.fromkeys(suspects, byte))
         try:
-            other = _Run(program, launch, contents, 2 * execution.steps, garbage).finish()
+            other = begin(2 * execution.steps, garbage).finish()
         except StepLimitError:
             return True
         return other.fault is not None or any(
@@ -88,11 +99,11 @@ def execute(
 
     # An undefined value is a fault only if it reaches a result, which shows when other garbage gives other results.
     for byte in _HOSTILE_FILLERS:
-        suspects = list(run.memory.undefined_reads)
+        suspects = list(run.undefined_reads)
         if shows(suspects, byte):
             while half := len(suspects) // 2:
                 suspects = suspects[:half] if shows(suspects[:half], byte) else suspects[half:]
-            return replace(execution, fault=run.memory.undefined_reads[suspects[0]], culprits=(suspects[0],))
+            return replace(execution, fault=run.undefined_reads[suspects[0]], culprits=(suspects[0],))
     return replace(execution, steps=execution.steps * (1 + len(_HOSTILE_FILLERS)))
 
 
@@ -101,10 +112,20 @@ def _steps_in(block: Block) -> int:
     return steps_for(block.instructions)
 
 
-class _Run:
+class LaunchRun:
     def __init__(
-        self, program: Program, launch: Launch, contents: Mapping[str, Array], limit: float, disturbance: Disturbance
+        self,
+        program: Program,
+        launch: Launch,
+        contents: Mapping[str, Array],
+        limit: float,
+        disturbance: Disturbance,
+        undefined: Mapping[str, Array] | None = None,
     ) -> None:
+        """`undefined` is as in `CheckedMemory`."""
+        lanes = launch.blocks * padded_block_size(launch)
+        if lanes > MAX_THREADS or lanes / _BATCH_LANES * _BATCH_STEPS > limit:
+            raise StepLimitError(f"a grid of {lanes:,} threads is too large to emulate", program.path)
         self._program = program
         self._launch = launch
         self._disturbance = disturbance
@@ -112,8 +133,9 @@ class _Run:
         self._thread_runs: Counter[int] = Counter()
         threads = Threads(launch, np.arange(1))
         self.memory = CheckedMemory(
-            Layout(program, launch), threads, contents, disturbance.filler, disturbance.reverses_atomics
+            Layout(program, launch), threads, contents, disturbance.filler, disturbance.reverses_atomics, undefined
         )
+        self.undefined_reads = self.memory.undefined_reads
 
     def finish(self) -> Execution:
         blocks, batch = self._launch.blocks, self._blocks_per_batch()

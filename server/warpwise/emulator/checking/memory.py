@@ -55,8 +55,12 @@ class CheckedMemory:
         contents: Mapping[str, Array],
         filler: Mapping[Instruction, int],
         reverses_atomics: bool,
+        undefined: Mapping[str, Array] | None = None,
     ):
-        """`filler` gives the byte that an instruction finds where CUDA defines none; elsewhere that is 0."""
+        """`filler` gives the byte that an instruction finds where CUDA defines none; elsewhere that is 0.
+
+        After earlier launches, every buffer has its `contents`, and `undefined` marks the bytes that hold nothing yet.
+        """
         self.layout = layout
         self.ordering = Ordering(threads)
         self.undefined_reads: dict[Instruction, Fault] = {}
@@ -67,8 +71,10 @@ class CheckedMemory:
         self._reverses_atomics = reverses_atomics
         for slot, region in layout.regions.items():
             if region.buffer:
-                initial = contents[region.name].tobytes() if region.buffer.fill else None
-                self.storage[slot] = Storage(region, initial)
+                has_contents = region.buffer.fill or undefined is not None
+                self.storage[slot] = Storage(region, contents[region.name].tobytes() if has_contents else None)
+                if undefined and region.name in undefined:
+                    self.storage[slot].mark_undefined(undefined[region.name])
                 if region.buffer.role != "in":
                     self._track(self.storage[slot])
             elif region.space not in ("shared", "local"):

@@ -33,6 +33,10 @@ class Storage:
         else:
             self.data[: len(initial)] = np.frombuffer(initial, np.uint8)
 
+    def mark_undefined(self, mask: Array) -> None:
+        self.undefined = np.zeros(len(self.data), np.uint8)
+        self.undefined[: len(mask)] = mask
+
     def rows(self, access: Access) -> tuple[Array, Array | None]:
         """`data` and `undefined`, with a row for each place that the access can address."""
         if access not in self._rows:
