@@ -21,6 +21,7 @@ from warpwise.engine.consulting import Allowance, Consultant
 from warpwise.engine.editions import Edition
 from warpwise.engine.guiding import ModelGuide
 from warpwise.engine.lineage import Step, Variant
+from warpwise.engine.offering import Offering
 from warpwise.engine.offers import SearchOptions
 from warpwise.engine.optimization import prepare_worker
 from warpwise.engine.pool import Job, Pool
@@ -115,7 +116,7 @@ def short_families():
     chosen = []
     for family in sorted(FAMILIES, key=lambda name: family_file(name, "0.cu").stat().st_size):
         with naive(family) as request:
-            chosen += [] if Variant(assessing.assess(Edition(request, 0), None)).is_near_limit else [family]
+            chosen += [] if Offering(Variant(assessing.assess(Edition(request, 0), None))).nearness() else [family]
         if len(chosen) == SHORT_FAMILIES:
             break
     return chosen

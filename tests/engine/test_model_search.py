@@ -126,12 +126,11 @@ def test_a_compilers_error_and_a_counterexample_go_back_twice_at_most(only_the_m
 
 
 def test_model_steps_and_mechanical_steps_mix_in_one_path(monkeypatch):
-    monkeypatch.setattr(problem, "TECHNIQUES", {x: TECHNIQUES[x] for x in ("tune_block", "vectorize_access")})
-    narrow = WARP_PER_ROW.replace("blockIdx.x * 4", "blockIdx.x * (blockDim.x / 32)")
+    monkeypatch.setattr(problem, "TECHNIQUES", {"tune_block": TECHNIQUES["tune_block"]})
+    narrow = WARP_PER_ROW.replace("blockIdx.x * 4 + threadIdx.x / 32", "(blockIdx.x * blockDim.x + threadIdx.x) / 32")
     model = ScriptedModel(format_answer(narrow, LaunchFormula(("rows", "1", "1"), ("32", "1", "1"), "0")))
     offer = optimized_by(model).offer
-    descriptions = [step.description for step in offer.steps]
-    assert "Rewrote row_sums and its launch." in descriptions[:-1]
+    assert "__shfl_down_sync" in offer.text and offer.steps[-1].technique == "tune_block" and len(offer.steps) > 1
     assert any("Which of these changes" in each for each in model.questions)
 
 

@@ -46,10 +46,8 @@ def test_only_verified_steps_join_the_graph_which_can_be_shared(tmp_path, monkey
 
 def test_a_name_is_mapped_by_its_words_or_by_the_teacher_and_a_path_is_kept():
     result = taught(step("one_warp_per_row", RIGHT), step("smaller_teams", SLOWER), "tune_block", steps=3)
-    assert [(x.follows, x.technique) for x in team_lessons()] == [
-        (START, "warp_per_row"),
-        ("warp_per_row", "tune_block"),
-    ]
+    path = [(x.follows, x.technique) for x in team_lessons()]
+    assert path == [(START, "warp_per_row"), ("warp_per_row", "tune_block")]
     assert [x.named for x in result.steps] == ["one_warp_per_row", "smaller_teams"]
     assert result.breakdown == "the script is over"
 

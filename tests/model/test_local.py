@@ -56,8 +56,8 @@ def test_a_rewrite_comes_in_the_form_of_the_example(model):
     old, new = (LaunchFormula((f"n / {width}", "1", "1"), (str(width), "1", "1"), "0") for width in (32, 256))
     shown = KERNEL.replace("zero", "clear")
     example = WorkedExample("Blocks are too small.", format_answer(shown, old), format_answer(shown, new))
-    rewrite = parse_answer(rewrite_chat(Task(KERNEL, old), "tune_block", example).answer(model, 0, 300))
-    assert "__global__ void" in rewrite.definition
+    rewrite = parse_answer(rewrite_chat(Task("zero", KERNEL, old), "tune_block", example).answer(model, 0, 300))
+    assert "__global__ void zero" in rewrite.definition and rewrite.definition.count("__global__") == 1
     assert rewrite.block[0].isdigit()
 
 

@@ -13,7 +13,10 @@ ANSWER = format_answer(KERNEL, LAUNCH)
 
 
 def test_the_example_is_an_earlier_turn_of_the_chat():
-    task, example = Task(KERNEL.replace("\n", "\r\n"), LAUNCH, ("slow",)), WorkedExample("lanes stride", "OLD", "NEW")
+    task, example = (
+        Task("zero", KERNEL.replace("\n", "\r\n"), LAUNCH, ("slow",)),
+        WorkedExample("lanes stride", "OLD", "NEW"),
+    )
     _, shown, answered, asked = rewrite_chat(task, "coalesce_access", example).messages
     assert all(part in shown.content for part in ("OLD", "lanes stride", "coalesce_access"))
     assert (answered.role, answered.content) == ("assistant", "NEW")

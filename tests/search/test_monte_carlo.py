@@ -174,7 +174,7 @@ def test_a_model_that_repeats_itself_uses_up_candidates():
             return self.candidate(attempt.state)
 
     search = searched(Unchanged({}, {"shared_tiling": [], "pad_shared": []}), 3)
-    assert (search.best.state, len(search.failures)) == ({}, 3)
+    assert (search.best.state, search.candidates, len(search.failures)) == ({}, 2, 2)
 
 
 class Leaning:

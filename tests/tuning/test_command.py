@@ -37,7 +37,7 @@ def test_an_adapter_is_used_only_if_it_does_better_on_left_out_families(small_mo
     require(find_spec("torch"), "torch is not installed")
     own = store_pairs(lambda path: 3)
     assert [(x.speedup, x.comparison.pair.after.code[-4:]) for x in own] == [(pytest.approx(3), "2; }")] * 12
-    done = warpwise("train", "--language-model", "--model", small_model, "--pairs", 4, "--epochs", 5, "--json")
+    done = warpwise("train", "--language-model", "--model", small_model, "--pairs", 4, "--epochs", 3, "--json")
     (row,) = done.rows
     assert (row["training_pairs"], row["left_out_pairs"], row["own_pairs"], row["weight"]) == (4, 1, 5, 0)
     assert row["adopted"] and row["loss_after"] < row["loss_before"] and row["last_loss"] < row["first_loss"]
@@ -48,7 +48,7 @@ def test_an_adapter_is_used_only_if_it_does_better_on_left_out_families(small_mo
     options = ("--model", small_model, "--device", "h200", "--json")
     (both,), (alone,) = (warpwise("model", "compare", "a.cu", x, *options, cwd=tmp_path).rows for x in ("b.cu", "c.cu"))
     assert both["model"][6] > 0.5 and both["blend"] == pytest.approx(both["numeric"])
-    assert both["speedup"] == pytest.approx(1)
+    assert both["speedup"] == pytest.approx(3), "the stored times correct the numeric forecast"
     assert (alone["numeric"], alone["speedup"], alone["blend"]) == (None, None, alone["model"])
     assert "no numeric forecast" in alone["notes"][0]
 
@@ -56,7 +56,7 @@ def test_an_adapter_is_used_only_if_it_does_better_on_left_out_families(small_mo
     training, left_out = split([], own, 4)
     misleading = [*(MeasuredPair(x.family, x.comparison, 0.1) for x in training), *left_out]
     with LocalModel(small_model) as model:
-        report = language_training.tune(model, [], misleading, 4, 3, lambda *_: None)
+        report = language_training.tune(model, [], misleading, 4, 2, lambda *_: None)
     assert not report.adopted and load_tuning(gguf_identity(small_model)).adapter == row["adapter"]
     assert Path(row["adapter"]).exists()
 

@@ -62,5 +62,6 @@ class Consultant:
 
 def task_of(subject: Subject, forecast: Forecast) -> Task | None:
     launch = launch_formula(subject)
-    findings = (f"limited by {LIMIT_NAMES[forecast.limit]}", *(each.message for each in forecast.findings))
-    return Task(kernel_text(subject), launch, findings) if launch else None
+    costs = (f"{each.message} (remedy: {each.technique.replace('_', ' ')})" for each in forecast.findings)
+    findings = (f"limited by {LIMIT_NAMES[forecast.limit]}", *costs)
+    return Task(subject.kernel.name, kernel_text(subject), launch, findings) if launch else None

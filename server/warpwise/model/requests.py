@@ -1,5 +1,6 @@
 """Asking the model for a rewrite, and for its repair."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -26,6 +27,7 @@ _WRITER = f"You are an expert in CUDA performance. You make one kernel faster.\n
 class Task:
     """A kernel as the model is shown it."""
 
+    name: str
     code: str
     """The kernel, after the constants and helpers that it uses."""
     launch: LaunchFormula
@@ -63,7 +65,11 @@ def rewrite_chat(task: Task, technique: str | None, example: WorkedExample | Non
         # As an earlier turn of the chat, the example shows the answer's form as well as the technique.
         shown = f"{example.before}\n\n{listed('Findings', [example.why])}{order}"
         messages += [Message("user", shown), Message("assistant", example.after)]
-    return Chat((*messages, Message("user", f"{task}{order}")), grammar_named("rewrite"), room_for(task))
+    return Chat((*messages, Message("user", f"{task}{order}")), rewrite_grammar(task), room_for(task))
+
+
+def rewrite_grammar(task: Task) -> str:
+    return f"{grammar_named('rewrite')}kernel-name ::= {json.dumps(task.name)}\n"
 
 
 def room_for(task: Task) -> int:

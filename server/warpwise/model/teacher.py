@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from warpwise.model.answer import AnswerError, ModelRewrite, parse_answer
 from warpwise.model.protocol import LanguageModel, Message
-from warpwise.model.requests import RULES, Chat, Task, grammar_named, listed, room_for
+from warpwise.model.requests import RULES, Chat, Task, grammar_named, listed, rewrite_grammar, room_for
 
 _TEACHER = f"""\
 You are an expert in CUDA performance. You make a kernel faster one step at a time, with one technique in each step.
@@ -31,7 +31,7 @@ def step_chat(task: Task, known: Sequence[str], tried: Sequence[str]) -> Chat:
     """`known` are the graph's techniques. `tried` are those that came to nothing on this kernel."""
     system = f"{_TEACHER}\nUse one of these names if it fits: {', '.join(known)}."
     order = f"{task}{listed('Tried without gain', tried)}Take the step that will speed this kernel up the most."
-    grammar = grammar_named("teach") + grammar_named("rewrite").replace("root ::=", "rewrite ::=", 1)
+    grammar = grammar_named("teach") + rewrite_grammar(task).replace("root ::=", "rewrite ::=", 1)
     return Chat((Message("system", system), Message("user", order)), grammar, room_for(task) + _HEADING_TOKENS)
 
 
