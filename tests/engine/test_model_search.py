@@ -92,8 +92,8 @@ def only_the_model(monkeypatch):
     monkeypatch.setattr(optimization, "worker_count", lambda: 1)
 
 
-def optimized_by(model, **options):
-    request = Request("rows.cu", ROW_SUMS, device_named("h200"))
+def optimized_by(model, text=ROW_SUMS, **options):
+    request = Request("rows.cu", text, device_named("h200"))
     return optimize_with(model, request, 0, SearchOptions(budget_s=600, **options), None, lambda _: None)
 
 
@@ -127,11 +127,23 @@ def test_a_compilers_error_and_a_counterexample_go_back_twice_at_most(only_the_m
 
 def test_model_steps_and_mechanical_steps_mix_in_one_path(monkeypatch):
     monkeypatch.setattr(problem, "TECHNIQUES", {"tune_block": TECHNIQUES["tune_block"]})
-    narrow = WARP_PER_ROW.replace("blockIdx.x * 4 + threadIdx.x / 32", "(blockIdx.x * blockDim.x + threadIdx.x) / 32")
-    model = ScriptedModel(format_answer(narrow, LaunchFormula(("rows", "1", "1"), ("32", "1", "1"), "0")))
-    offer = optimized_by(model).offer
-    assert "__shfl_down_sync" in offer.text and offer.steps[-1].technique == "tune_block" and len(offer.steps) > 1
-    assert any("Which of these changes" in each for each in model.questions)
+    head = "__global__ void twice(float* x, int n) {\n    int i = blockIdx.x * blockDim.x + threadIdx.x;\n"
+    jumping = f"{head}    if (i >= n) goto end;\n    x[i] = x[i] / 0.5f;\nend:;\n}}\n"
+    launcher = "void run(float* x, int n) { twice<<<(n + 31) / 32, 32>>>(x, n); }\n"
+    plain = f"{head}    if (i < n) x[i] += x[i];\n}}"
+    model = ScriptedModel(format_answer(plain, LaunchFormula(("(n + 15) / 16", "1", "1"), ("16", "1", "1"), "0")))
+    offer = optimized_by(model, f"// warpwise: n=16777216\n{jumping}{launcher}").offer
+    assert "goto" not in offer.text and [step.technique for step in offer.steps][1:] == ["tune_block"]
+
+
+def test_the_guide_is_asked_about_a_mechanical_techniques_parameters(monkeypatch):
+    monkeypatch.setattr(problem, "TECHNIQUES", {x: TECHNIQUES[x] for x in ("tune_block", "unroll_loop")})
+    monkeypatch.setattr("warpwise.search.monte_carlo._TURNS_BEFORE_GUIDE", 0)
+    model = ScriptedModel()
+    result = optimized_by(model, max_candidates=1)
+    techniques, parameters = model.questions
+    assert "Which technique" in techniques and "sectors" in techniques and result.model_calls == 2
+    assert "\nB. Changed the block to " in parameters or "\nB. Unrolled" in parameters
 
 
 @pytest.mark.parametrize("weight", [0.0, 1.0])

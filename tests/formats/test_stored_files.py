@@ -7,7 +7,9 @@ import pytest
 
 from benchmarks.forecast_weights import measured_launch
 from warpwise.forecast.forecaster import forecast_launch
+from warpwise.forecast.tuned import Tuning, load_tuning
 from warpwise.forecast.weights import current_model
+from warpwise.model.choice import model_in_use
 from warpwise.search.storage import default_graph
 from warpwise.search.trails import load_trails
 
@@ -38,3 +40,11 @@ def test_what_was_learned_adds_to_the_graph_and_searches_keep_their_paths(empty_
     assert default_graph().network.edges["warp_per_row", "vectorize_access"]["gain"] == pytest.approx(1.25)
     (trail,) = load_trails()
     assert (trail.kernel, [step.measured for step in trail.steps]) == ("matvec", [6.0, 7.5])
+
+
+def test_a_teachers_steps_a_chosen_model_and_its_tuning_are_kept(empty_home):
+    shutil.copytree(Path(__file__).with_name("model_1"), empty_home, dirs_exist_ok=True)
+    (lesson,) = default_graph().network.edges["start", "lane_teams"]["lessons"]
+    assert (lesson.gain, lesson.is_measured, lesson.example.after) == (2.5, False, "new")
+    assert model_in_use() == "http://localhost:8080/v1#coder"
+    assert load_tuning("0123") == Tuning(str(empty_home / "tuned/0123/adapter-ab.gguf"), 2.0, 0.3, 66)
