@@ -8,7 +8,7 @@ from typing import Any
 
 from warpwise.cli import model_arguments, values
 from warpwise.cli.graph import add_show_arguments
-from warpwise.engine.offers import DEFAULT_BUDGET_S
+from warpwise.engine.offers import DEFAULT_BUDGET_S, SearchOptions
 from warpwise.gpu.local import GpuChoice
 
 
@@ -51,6 +51,15 @@ def build_parser() -> ArgumentParser:
         _kernel_options,
         _search_options,
     )
+    command(
+        "port",
+        "port:port",
+        "port a serial C or C++ function to CUDA",
+        _file,
+        _function,
+        _kernel_options,
+        _search_options,
+    )
     command("verify", "verify:verify", "check that a rewrite does what the original does", _two_files, _kernel_options)
     command("bench", "bench:bench", "time each kernel on this machine's GPU", _file, _kernel_options, _baseline_options)
     command(
@@ -75,6 +84,11 @@ def build_parser() -> ArgumentParser:
 
 def _file(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE")
+
+
+def _function(parser: ArgumentParser) -> None:
+    parser.add_argument("--function", required=True, metavar="NAME", help="the function to port")
+    parser.add_argument("--line", type=values.count, metavar="N", help="a line of it, if the name is overloaded")
 
 
 def _two_files(parser: ArgumentParser) -> None:
@@ -129,6 +143,18 @@ def _search_options(parser: ArgumentParser) -> None:
     target = parser.add_mutually_exclusive_group().add_argument
     target("--output", type=Path, metavar="OUT.cu", help="write the rewritten file here, if there is a rewrite")
     target("--write", action="store_true", help="change FILE itself, and any other file that the rewrite needs")
+
+
+def search_options(arguments: Namespace) -> SearchOptions:
+    return SearchOptions(
+        budget_s=arguments.budget,
+        max_candidates=arguments.max_candidates,
+        seed=arguments.seed,
+        use_model=not arguments.no_model,
+        model_path=arguments.model and str(arguments.model),
+        allow_lower_precision=arguments.allow_lower_precision,
+        technique=arguments.technique,
+    )
 
 
 def _baseline_options(parser: ArgumentParser) -> None:

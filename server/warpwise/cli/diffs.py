@@ -18,6 +18,10 @@ def unified_diff(before: str, after: str, path: str) -> str:
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
+def new_file_diff(text: str, path: str) -> str:
+    return "--- /dev/null\n" + unified_diff("", text, path).partition("\n")[2]
+
+
 def print_diff(diff: str) -> None:
     console = Console(highlight=False, soft_wrap=True)
     if not console.is_terminal:

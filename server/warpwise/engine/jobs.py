@@ -9,6 +9,7 @@ from warpwise.domain.device import Device
 from warpwise.domain.errors import InputError
 from warpwise.domain.verdict import Fault, Verdict
 from warpwise.engine.offers import Confirmation, FileEdit, Optimization, SearchOptions, SearchProgress
+from warpwise.engine.ports import Port, PortProgress, SerialFunction
 from warpwise.engine.reports import (
     Benchmark,
     CalibrationReport,
@@ -111,6 +112,25 @@ def optimize(
     from warpwise.engine import optimization
 
     return optimization.optimize(request, position, options, gpu, on_progress)
+
+
+def serial_functions(request: Request) -> tuple[SerialFunction, ...]:
+    from warpwise.engine import porting
+
+    return porting.serial_functions(request)
+
+
+def port(
+    request: Request,
+    function: str,
+    line: int | None,
+    options: SearchOptions,
+    gpu: GpuChoice | None,
+    on_progress: Callable[[PortProgress], None],
+) -> Port:
+    from warpwise.engine import porting
+
+    return porting.port(request, function, line, options, gpu, on_progress)
 
 
 def bench(request: Request, position: int, gpu: GpuChoice, every_size: bool, only_new: bool) -> tuple[Benchmark, ...]:

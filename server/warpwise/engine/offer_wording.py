@@ -7,7 +7,7 @@ from warpwise.domain.launch import Size, describe_size
 from warpwise.engine.offers import Offer, SearchProgress
 from warpwise.engine.requests import Request
 
-_NUMERICS = {
+NUMERICS = {
     "exact": "Results are bit for bit the same.",
     "reordered": "Results differ only by rounding.",
     "lower_precision": "It computes in lower precision.",
@@ -35,4 +35,4 @@ def offer_headline(offer: Offer, request: Request) -> str:
 
 
 def offer_numerics(offer: Offer) -> str:
-    return _NUMERICS[offer.numerics]
+    return NUMERICS[offer.numerics]

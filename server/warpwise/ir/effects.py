@@ -188,7 +188,7 @@ class Effects:
         for name in root(pointer):
             if self.may_point(name):
                 yield name, True
-            if self._is_array(name):
+            if self._is_array(name) and all(name != each.name for each in self.function.parameters):
                 yield name, False
 
     def _is_shared(self, name: str) -> bool:

@@ -168,6 +168,8 @@ class Layout:
     """Of a body that is one statement: in braces, on the next line, or on the same line."""
     declared_with: tuple["Stmt", ...] = ()
     """The declarations after this one that its `written` covers too."""
+    line: int = 0
+    """Where it was read from. 0 for a new statement."""
 
 
 @dataclass(frozen=True)

@@ -26,16 +26,16 @@ from warpwise.ir.tree import declared, is_named_in_raw_text, mapped, names, rena
 def normalised(function: Function, effects: Effects) -> Function:
     """No local hides another, each is declared where it gets its first value, and what counts up is a `Loop`."""
     body = _unshadowed(function.body, {each.name for each in function.parameters}, declared(function) | names(function))
-    body = _in_each_block(body, _with_late_declarations)
+    body = in_each_block(body, _with_late_declarations)
     body = counted(body, effects)
     return function if body is function.body else replace(function, body=body)
 
 
 def counted(body: Body, effects: Effects) -> Body:
-    return _in_each_block(body, lambda block: with_counted_loops(block, effects))
+    return in_each_block(body, lambda block: with_counted_loops(block, effects))
 
 
-def _in_each_block(body: Body, change: Callable[[Body], Body]) -> Body:
+def in_each_block(body: Body, change: Callable[[Body], Body]) -> Body:
     """Inner blocks first."""
 
     def visit(node: Node) -> Node | None:

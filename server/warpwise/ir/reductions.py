@@ -3,7 +3,7 @@
 That changes how floats are rounded, and which of two zeros or whether a NaN is the result of a minimum or maximum.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from warpwise.ir.analysis import Analysis
@@ -52,21 +52,35 @@ class Reduction:
 
 def reductions_of(analysis: Analysis, loop: Loop) -> list[Reduction] | None:
     """All that the loop carries: empty for a parallel loop. None if its turns depend on each other in any other way."""
-    carried = carried_variables(analysis, loop)
-    if not is_parallel(analysis, loop, ignoring=carried):
+    if not is_parallel(analysis, loop, ignoring=carried_variables(analysis, loop)):
         return None
+    found = carried_reductions(analysis, loop, _with_companions)
+    return None if _feeds_back(analysis, loop, [each for each in found or () if each.is_running]) else found
+
+
+def carried_reductions(
+    analysis: Analysis, loop: Loop, with_companions: Callable[[Analysis, Loop, Reduction], Reduction | None]
+) -> list[Reduction] | None:
+    """Of the loop's variables alone, and whether or not a running one decides the terms.
+
+    `with_companions` completes an arg-min or an arg-max, or refuses it.
+    """
+    carried = carried_variables(analysis, loop)
     groups: dict[Expr, list[Update]] = {}
     for update in _updates(analysis, loop, carried):
         groups.setdefault(_place(update.target), []).append(update)
-    rest = replaced(loop.body, *((each.statement, _inputs(each)) for group in groups.values() for each in group))
+    rest = replaced(loop.body, *((each.statement, inputs_of(each)) for group in groups.values() for each in group))
     found = [_reduction(analysis, loop, target, group) for target, group in groups.items()]
+    found = [
+        with_companions(analysis, loop, each) if each and any(one.companions for one in each.updates) else each
+        for each in found
+    ]
     known = [each for each in found if each]
     if len(known) < len(found) or analysis.effects.assigned(rest) & carried or not _are_distinct(known):
         return None
     if any(mentions(rest, name) for each in known for name, _ in each.companions):
         return None
-    known = [replace(each, is_running=_is_read(rest, each.target)) for each in known]
-    return None if _feeds_back(analysis, loop, [each for each in known if each.is_running]) else known
+    return [replace(each, is_running=_is_read(rest, each.target)) for each in known]
 
 
 def initial_value(analysis: Analysis, loop: Loop, name: str) -> Expr | None:
@@ -109,7 +123,7 @@ def _place(target: Expr) -> Expr:
     return target.base if isinstance(target, Index) else target
 
 
-def _inputs(update: Update) -> tuple[Stmt, ...]:
+def inputs_of(update: Update) -> tuple[Stmt, ...]:
     """All that the update evaluates, but for its targets."""
     index = [update.target.index] if isinstance(update.target, Index) else []
     return tuple(map(Do, (update.term, *update.guards, *index, *(each.value for each in update.companions))))
@@ -132,8 +146,7 @@ def _reduction(analysis: Analysis, loop: Loop, target: Expr, updates: Sequence[U
     if not all(_fits(analysis, type, each) for each in updates):
         return None
     initial = initial_value(analysis, loop, name.text) if isinstance(first.target, Name) else None
-    result = Reduction(target, first.operator, type, tuple(updates), initial, next(iter(variable.extents), None))
-    return _with_companions(analysis, loop, result) if any(each.companions for each in updates) else result
+    return Reduction(target, first.operator, type, tuple(updates), initial, next(iter(variable.extents), None))
 
 
 def _fits(analysis: Analysis, type: Type, update: Update) -> bool:
@@ -142,7 +155,7 @@ def _fits(analysis: Analysis, type: Type, update: Update) -> bool:
     kinds, own = scope.instances(type), scope.resolved(type)
     counted = rewritten(update.term, lambda node: Name("warpSize") if _is_count(node) else None)
     term = scope.type_of(counted)
-    if not analysis.is_pure(_inputs(update)):
+    if not analysis.is_pure(inputs_of(update)):
         return False
     if update.operator in ("&&", "||") or own.base == "bool":
         return own.base == "bool" and update.operator in ("&&", "||", "&", "|", "^") and term.is_integer
@@ -223,7 +236,7 @@ def _feeds_back(analysis: Analysis, loop: Loop, running: Sequence[Reduction]) ->
     tainted, may_have_left = {name for each in running for name in root(each.target)}, False
     for statement in loop.body:
         own = [each for each in updates if holds(statement, each.statement)]
-        rest = replaced((statement,), *((each.statement, _inputs(each)) for each in own))
+        rest = replaced((statement,), *((each.statement, inputs_of(each)) for each in own))
         is_tainted = bool(tainted & (names(rest) | {each.buffer for each in analysis.accesses(statement)}))
         if own and (is_tainted or may_have_left):
             return True

@@ -26,7 +26,7 @@ from warpwise.ir.nodes import (
 )
 from warpwise.ir.tree import laid_out
 from warpwise.ir.types import read_type
-from warpwise.source.syntax import code_children, declarator_name, parse
+from warpwise.source.syntax import code_children, declarator_name, line_of, parse
 from warpwise.source.text import decode, encode
 from warpwise.source.tokens import after_group, spell, text_at, tokenize
 
@@ -78,7 +78,7 @@ class StatementReader:
         for at, part in enumerate(parts):
             before, after = gaps[at], gaps[at + 1]
             opening = (before.beside.strip(),) if at == 0 and before.beside else ()
-            *others, last = self._statements(part)
+            *others, last = (laid_out(each, line=line_of(part)) for each in self._statements(part))
             below = tuple(each.strip() for each in after.comments if each) if part is parts[-1] else ()
             first, *rest = (*others, laid_out(last, beside=after.beside, below=below))
             layout = {"comments": (*opening, *before.comments), "pragmas": before.pragmas, "declared_with": tuple(rest)}

@@ -110,6 +110,11 @@ class SourceFile:
         return self._unit.texts
 
     @property
+    def unit(self) -> Unit:
+        """The preprocessed tokens, for code that the syntax tree of the written text cannot show."""
+        return self._unit
+
+    @property
     def context(self) -> str:
         """The path of the file that the compiler would be given: this one, or one that includes it."""
         return self._unit.path

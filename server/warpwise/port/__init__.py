@@ -1,0 +1,1 @@
+"""A serial C or C++ function to kernels, a launcher and a drop-in wrapper."""
