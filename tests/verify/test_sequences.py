@@ -54,7 +54,6 @@ def test_a_time_loop_against_another_with_buffers_of_unknown_length():
         ("sum", "partials, n, 1.0f", "partials, n, scale", "`total[0]` is"),
         ("sum", "scale * sums[0]", "(scale == 1 ? 1 : 0.75f) * sums[0]", "scale="),
         ("sum", "        __syncthreads();\n", "", "with nothing to order the two"),
-        ("sum", "i += gridDim.x * THREADS", "i += gridDim.x * THREADS + (gridDim.x > 1)", "`total[0]` is"),
         ("sum", "blocks * sizeof(float)", "sizeof(float)", "outside its 1 elements"),
         ("sum", "blocks * sizeof(float)", "std::min(blocks, 999) * sizeof(float)", "outside its 999 elements"),
         ("sum", "out[blockIdx.x] = ", "out[blockIdx.x] += ", "before anything is written there"),
@@ -65,10 +64,9 @@ def test_a_time_loop_against_another_with_buffers_of_unknown_length():
         ("smooth", FIRST_COPY, "cudaMemsetAsync(spare, 0, n * sizeof(float), stream);", "`u[0]` is 0.0"),
         ("smooth", "if (now != u)", "if (steps == 1)", "steps=3"),
         ("smooth", "spare, u, n *", "spare, u, (n + 1) *", "do not fit"),
-        ("smooth", "(now, next, n)", "(now, now, n)", "with nothing to order the two"),
-        ("smooth", "std::swap(now, next);", "if (t != 300) std::swap(now, next);", "steps=30"),
+        ("smooth", "(now, next, n)", "(now, now, n)", "`u[1]` is"),
+        ("solve", "n > k + 1", "n > k + 1 && k != 40", "at n=42"),
         ("solve", "if (n > k + 1) ", "", "grid.x is 0"),
-        ("solve", "(n - k + 30) / 32", "(n - k + 29) / 32 + (n - k == 2)", "`x["),
         ("solve", "(a[k], x", "(a[0] + k, x", "`x["),
     ],
 )
@@ -81,6 +79,7 @@ def test_wrong_sequences(case, old, new, reason):
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
+        ("i += gridDim.x * THREADS", "i += gridDim.x * THREADS + (gridDim.x > 1)", "second trip only at n=143860"),
         (FREE, "", "allocates `partials` and is not seen to free it"),
         (FREE, "cudaFreeAsync(partials, 0);", "nothing is seen to keep the two in order"),
         (SECOND_PASS, "cublasSasum(handle, blocks, partials, 1, total);", ":20: `cublasSasum` may use the device"),

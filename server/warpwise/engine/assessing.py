@@ -9,7 +9,7 @@ from warpwise.domain.forecast import Forecast
 from warpwise.domain.verdict import Verdict
 from warpwise.engine.analysis import forecast_point
 from warpwise.engine.editions import Edition, built, pairs_of
-from warpwise.engine.loading import AnyPoint, kernels_at
+from warpwise.engine.loading import AnyPoint, SequencePoint, kernels_at
 from warpwise.engine.variants import content_key, files_of
 from warpwise.rewrites.registry import TECHNIQUES
 from warpwise.rewrites.rewrite import Rewrite
@@ -41,6 +41,9 @@ def prepare(original: Edition) -> None:
 
 
 def attempt(parent: Edition, technique: str, choice: int, screen: Screen) -> tuple[Rewrite, Assessment] | None:
+    if any(isinstance(point, SequencePoint) for _, point in pairs_of(parent)):
+        # A technique sees one kernel, and would break what the others of its sequence take for granted.
+        return None
     rewrite = next(islice(TECHNIQUES[technique].propose(built(parent).subject), choice, None), None)
     if rewrite is None:
         return None

@@ -13,6 +13,7 @@ from warpwise.source.kernels import Kernel
 from warpwise.source.text import identity
 from warpwise.verify.diagnosis import likely_fault
 from warpwise.verify.verifier import verify
+from warpwise.workload.functions import name_of
 from warpwise.workload.workload import Workload
 
 
@@ -39,7 +40,22 @@ def verify_kernel(request: Request, position: int, candidate: Request, allow_low
 
 def _rewritten(candidate: Request, kernel: Kernel, original: SourceFile) -> tuple[Workload, ...]:
     source = source_of(candidate)
-    return workloads_for(candidate, source, counterpart(kernel, original, source))
+    return workloads_for(
+        candidate, source, _successor(kernel, original, source) or counterpart(kernel, original, source)
+    )
+
+
+def _successor(kernel: Kernel, original: SourceFile, other: SourceFile) -> Kernel | None:
+    """Where new kernels with other names share its work: the last that its host function launches."""
+    known = {each.qualified_name for each in kernels_of(original)}
+    is_kept = any(each.qualified_name == kernel.qualified_name for each in kernels_of(other))
+    before, after = (sum(len(file.launches_of(each)) for each in kernels_of(file)) for file in (original, other))
+    if is_kept or after <= before:
+        return None
+    hosts = {name_of(site.function) for site in original.launches_of(kernel)}
+    new = (each for each in kernels_of(other) if each.qualified_name not in known)
+    launched = {site.line: each for each in new for site in other.launches_of(each) if name_of(site.function) in hosts}
+    return launched[max(launched)] if launched else None
 
 
 def _lacks_surroundings(candidate: Request, kernel: Kernel, original: SourceFile, before: Sequence[Workload]) -> bool:

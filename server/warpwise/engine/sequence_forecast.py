@@ -15,7 +15,8 @@ from warpwise.domain.sequence import Allocation, Clear, Copy, LaunchSequence, Op
 from warpwise.forecast.weights import current_model
 
 # Judgements, since nothing that we have measured allocates: the usual cost with its release, and the low and high ends.
-STREAM_ORDERED_US = (10.0, 2.0, 40.0)
+# The high end is for a pool that has given its memory back, as the default one does at each synchronisation.
+STREAM_ORDERED_US = (20.0, 2.0, 200.0)
 BLOCKING_US = (300.0, 50.0, 2000.0)
 _SAMPLES_PER_SITE = 5
 _USABLE_BANDWIDTH = 0.85

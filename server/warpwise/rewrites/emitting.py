@@ -33,14 +33,17 @@ from warpwise.rewrites.variables import Code, code_of
 from warpwise.source.syntax import ancestors, code_children, descendants, enclosing
 
 
-def emit(lifted: Lifted, nest: Nest) -> dict[str, str]:
-    """The files that change, by path. Raises InputError for a nest that cannot be written there."""
+def emit(lifted: Lifted, nest: Nest, launches: Sequence[Relaunch] = ()) -> dict[str, str]:
+    """The files that change, by path. Raises InputError for a nest that cannot be written there.
+
+    `launches` are edits to use in place of those that the nest's own launch would give.
+    """
     if any(name.startswith("$") for name in names(nest.kernel)):
         raise InputError("the kernel would need a size that it is not given")
     needed = names((nest.kernel, *nest.bounds, *nest.constants)) - declared(nest.kernel) - names(lifted.nest.kernel)
     if unseen := needed & nest.context.unseen:
         raise InputError(f"the kernel would need {min(unseen)}, which it cannot see")
-    files = {each.code.source.path: each for each in relaunched(lifted, nest)}
+    files = {each.code.source.path: each for each in launches or relaunched(lifted, nest)}
     home = files.setdefault(lifted.home.source.path, Relaunch(lifted.home))
     home.edits += _KernelFile(lifted, nest).edits()
     texts = {path: _finished(each) for path, each in files.items() if each.edits}

@@ -42,13 +42,13 @@ def relaunched(lifted: Lifted, nest: Nest) -> list[Relaunch]:
         return []
     if not lifted.sites:
         raise InputError(f"not every launch of {nest.kernel.name} can be edited")
-    files: dict[str, list[_Writer]] = {}
+    files: dict[str, list[SiteWriter]] = {}
     for site in lifted.sites:
-        files.setdefault(site.code.source.path, []).append(_Writer(lifted, nest, site))
+        files.setdefault(site.code.source.path, []).append(SiteWriter(lifted, nest, site))
     return [_in_file(writers, nest.launch) for writers in files.values()]
 
 
-def _in_file(writers: Sequence["_Writer"], launch: Launch) -> Relaunch:
+def _in_file(writers: Sequence["SiteWriter"], launch: Launch) -> Relaunch:
     first = writers[0].formulas
     result = Relaunch(first.code)
     is_wide = any(each != ONE for each in (*launch.grid[1:], *launch.block[1:]))
@@ -65,15 +65,15 @@ def _in_file(writers: Sequence["_Writer"], launch: Launch) -> Relaunch:
     return result
 
 
-class _Writer:
+class SiteWriter:
     def __init__(self, lifted: Lifted, nest: Nest, formulas: SiteFormulas) -> None:
         self.formulas, self._nest, self._home = formulas, nest, lifted.home
         self._code, self._site = formulas.code, formulas.site
         self._old = _extents(lifted.nest.launch)
         self._named = dict(formulas.named_values(lifted.nest))
         is_before = formulas.kernel.path != self._code.source.path or formulas.kernel.span[1] <= self._site.at
-        self._sees_additions = is_before and self._code.source.view_of(formulas.kernel.path) is not None
-        self._namespace = "".join(self._site.launch.callee.rpartition("::")[:2])
+        self.sees_additions = is_before and self._code.source.view_of(formulas.kernel.path) is not None
+        self.namespace = "".join(self._site.launch.callee.rpartition("::")[:2])
 
     @property
     def has_plain_numbers(self) -> bool:
@@ -87,7 +87,7 @@ class _Writer:
         """With the shared bytes. `given` has the text for the launch's locals and new template parameters."""
         new, written = _extents(self._nest.launch), self.formulas.written
         new = (*map(self._over_block, new[:3]), *new[3:])
-        texts = [written[at] if each == self._old[at] else self._text(each, given) for at, each in enumerate(new)]
+        texts = [written[at] if each == self._old[at] else self.text(each, given) for at, each in enumerate(new)]
         if new[3:6] == self._old[3:6]:
             texts[:3] = [self._site.shape.grid[at] if new[at] == self._old[at] else texts[at] for at in range(3)]
         return Shape(tuple(texts[:3]), tuple(texts[3:6])), texts[6]
@@ -111,7 +111,7 @@ class _Writer:
     def guard(self) -> str:
         """The test that the new launch needs for size 0, if any."""
         needed = tests_for_blocks(self._nest, self.formulas.meanings, self.formulas.extents[:6])
-        tests = [self._text(each, {}) for each in needed]
+        tests = [self.text(each, {}) for each in needed]
         made = tests_around(self._code, self._site.launch.statement)
         return " && ".join(each for each in tests if words(each) not in made)
 
@@ -139,7 +139,7 @@ class _Writer:
         old_grid = dict(zip(self._old[:3], self.formulas.written, strict=False))
         for each in self._nest.launch.locals:
             assert each.value
-            value = self._named.get(each.value) or old_grid.get(each.value) or self._text(each.value, given)
+            value = self._named.get(each.value) or old_grid.get(each.value) or self.text(each.value, given)
             variable = self._code.variable(value, self._site.at)
             if each.value in self._named or (variable and variable.type == each.type.base):
                 given[each.name] = value
@@ -158,8 +158,8 @@ class _Writer:
     def _branches(self, given: Mapping[str, str], dimensions: Sequence[str]) -> list[str]:
         lines: list[str] = []
         for case in self._nest.launch.cases:
-            values = [self._text(each, given) for each in case.arguments]
-            head = f"if ({self._text(case.condition, given)}) {{" if case.condition else "{"
+            values = [self.text(each, given) for each in case.arguments]
+            head = f"if ({self.text(case.condition, given)}) {{" if case.condition else "{"
             own = {**given, **dict(zip(self._nest.template, values, strict=True))}
             template = f"<{', '.join(values)}>" if values else ""
             lines += [
@@ -194,7 +194,7 @@ class _Writer:
             f"{callee}{template}<<<{', '.join(configuration)}>>>{call}",
         ]
 
-    def _text(self, expr: Expr, given: Mapping[str, str]) -> str:
+    def text(self, expr: Expr, given: Mapping[str, str]) -> str:
         values: dict[str, str] = {}
         if numbers := {name: int(text) for name, text in given.items() if text.isdigit()}:
             expr = with_numbers(expr, numbers)
@@ -227,11 +227,11 @@ class _Writer:
             case Name(text) if text in self.formulas.passed:
                 return self._argument(text)
             case Name(text) if value := added.get(text):
-                return self._namespace + text if self._sees_additions else self._text(value, given)
+                return self.namespace + text if self.sees_additions else self.text(value, given)
             case Name(text) if text in self.formulas.template_texts:
                 return self.formulas.template_texts[text]
-            case Call(Name(text), arguments) if text in dict(self._nest.definitions) and self._sees_additions:
-                return f"{self._namespace}{text}({', '.join(self._text(each, given) for each in arguments)})"
+            case Call(Name(text), arguments) if text in dict(self._nest.definitions) and self.sees_additions:
+                return f"{self.namespace}{text}({', '.join(self.text(each, given) for each in arguments)})"
         return None
 
     def _argument(self, name: str) -> str:

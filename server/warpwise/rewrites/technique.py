@@ -26,6 +26,8 @@ class Proposal:
     """One sentence: what held the kernel back."""
     needs_separate_buffers: bool = False
     """It moves an access past a write, so the buffers that are written must not overlap the others."""
+    emit: Callable[[Lifted], dict[str, str]] | None = None
+    """Writes the files, where the host has more to do than launch the nest."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ def _written(lifted: Lifted, proposal: Proposal) -> tuple[dict[str, str], tuple[
     """No texts if it cannot be written, or if a launch passes one buffer twice."""
     assumes = _separations(lifted) if proposal.needs_separate_buffers else ()
     try:
-        return ({}, ()) if assumes is None else (emit(lifted, proposal.nest), assumes)
+        if assumes is None:
+            return {}, ()
+        return proposal.emit(lifted) if proposal.emit else emit(lifted, proposal.nest), assumes
     except InputError:
         return {}, ()
 
@@ -91,7 +95,7 @@ def _rewrite(lifted: Lifted, proposal: Proposal, texts: dict[str, str], assumes:
         text=texts.get(source.path, source.text),
         summary=proposal.summary,
         assumes=(*assumes, *dict.fromkeys(nest.limits), *build_conditions(lifted)),
-        changes_launch=is_retuned or nest.launch != lifted.nest.launch,
+        changes_launch=is_retuned or nest.launch != lifted.nest.launch or proposal.emit is not None,
         limits=tuple(dict.fromkeys(nest.limits)),
         why=proposal.why,
         other_texts={path: text for path, text in texts.items() if path != source.path},

@@ -1,6 +1,8 @@
 """Trials for what a candidate does only at some sizes: other launches, thresholds, second trips, unreached code."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from itertools import islice
 from math import prod
 from typing import NamedTuple
 
@@ -9,9 +11,11 @@ from warpwise.domain.launch import Launch, Scalar, Size
 from warpwise.domain.sequence import LaunchSequence, Site, widest_launches
 from warpwise.verify.capacities import outgrowing_sizes
 from warpwise.verify.constants import Constant, new_constants, size_constants
+from warpwise.verify.data import DataKind
 from warpwise.verify.host_code import HostCode
 from warpwise.verify.launched import AnyWorkload, Launched, Part
 from warpwise.verify.runner import Runner
+from warpwise.verify.scalars import scalar_trials
 from warpwise.verify.scanning import far_size, least_size
 from warpwise.verify.sizes import valid_launch
 from warpwise.verify.trials import Result, Trial
@@ -24,6 +28,7 @@ _NEEDED_TRIAL, _ALL_NEEDED_TRIALS = 1_500_000, 2_000_000
 _WANTED_TRIAL = 60_000
 _LARGE_TRIAL = 150_000
 _MOST_ROUTES = 8
+_TELLING_DATA: tuple[DataKind, ...] = ("ties", "negative")
 _MOST_THREADS_PER_BLOCK = 1024
 _WARP = 32
 _PAST_SIXTEEN_BITS = tuple((1 << power) + 515 for power in (18, 16, 15))
@@ -81,7 +86,10 @@ class Paths:
         rival = self._pairing.rival_at(least)
         programs = rival.programs.values() if rival else ()
         is_new_code = any(self._runner.reached.isdisjoint(each.instructions()) for each in programs)
-        yield from self._runner.each([least], self._needed if is_new_code else _LARGE_TRIAL)
+        for result in self._runner.each([least], self._needed if is_new_code else _LARGE_TRIAL):
+            yield result
+            if is_new_code and not isinstance(self._pairing.original, Workload):
+                yield from self._with_other_data(result)
         # A path's tails show only just past where it starts.
         ragged = ({**least, name: least[name] + extra} for extra in (1, 4, 35) for name in self._sizes.names)
         on_route = (other for other in ragged if self._route(other) == route)
@@ -90,6 +98,13 @@ class Paths:
             self.doubts.append(
                 f"the candidate is launched in another way {Trial(least)}, which is too large to emulate"
             )
+
+    def _with_other_data(self, base: Result) -> Iterator[Result]:
+        """The small trials that vary the data have not run the kernels which a sequence adds at this size."""
+        trials = [replace(base.trial, data=kind, seed=1) for kind in _TELLING_DATA]
+        for trial in (*trials, *islice(scalar_trials(self._pairing, base), 1)):
+            if 2 * base.steps < self._needed and (result := self._runner.attempt(trial, 4 * base.steps)):
+                yield result
 
     def _route(self, size: Size) -> Hashable:
         try:

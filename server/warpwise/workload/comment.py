@@ -29,8 +29,13 @@ class Comment:
 
 def read_comment(source: SourceFile, kernel: Kernel) -> Comment:
     """`source` is the file that holds the kernel."""
+    return comment_above(source, kernel.span[0], kernel.line)
+
+
+def comment_above(source: SourceFile, start_byte: int, name_line: int) -> Comment:
+    """Of the function whose definition starts at that byte, and has its name on that line."""
     comment = Comment()
-    for line, text in sorted(_marked_lines(source, kernel)):
+    for line, text in sorted(_marked_lines(source, start_byte, name_line)):
         try:
             for name, value in _assignments(text):
                 if name in comment.lines:
@@ -42,10 +47,10 @@ def read_comment(source: SourceFile, kernel: Kernel) -> Comment:
     return comment
 
 
-def _marked_lines(source: SourceFile, kernel: Kernel) -> Iterator[tuple[int, str]]:
+def _marked_lines(source: SourceFile, start_byte: int, name_line: int) -> Iterator[tuple[int, str]]:
     lines = source.text.removeprefix("\ufeff").split("\n")
-    first = source.data.count(b"\n", 0, kernel.span[0])
-    for index in reversed(range(kernel.line - 1)):
+    first = source.data.count(b"\n", 0, start_byte)
+    for index in reversed(range(name_line - 1)):
         text = lines[index].strip()
         if mark := _MARK.match(text):
             yield index + 1, mark[1].partition("//")[0]
