@@ -6,8 +6,8 @@ from warpwise.gpu.catalogue import device_named
 from warpwise.workload.spec import Spec, SpecArgument
 
 
-def launcher(text, spec, name="run"):
-    return launcher_of(Request("sequence.cu", text, device_named("h200")), name, spec)
+def launcher(text, spec, device=None):
+    return launcher_of(Request("sequence.cu", text, device or device_named("h200")), "run", spec)
 
 
 def floats(name, count, role):
@@ -82,6 +82,24 @@ void run(float* u, int n, int steps, cudaStream_t stream) {
     }
     if (now != u) cudaMemcpyAsync(u, now, n * sizeof(float), cudaMemcpyDeviceToDevice, stream);
     cudaFreeAsync(spare, stream);
+}
+"""
+
+SCALE_SPEC = Spec(
+    sizes=({"rows": 4000, "cols": 4000},), args=(floats("a", "rows * cols", "inout"), size("rows"), size("cols"))
+)
+SERIAL_SCALE = serial(
+    "float* a, int rows, int cols",
+    "for (int r = 0; r < rows; ++r) for (int c = 0; c < cols; ++c) a[(size_t)r * cols + c] *= r + 1;",
+)
+SCALE = """__global__ void scale(float* a, int rows, int cols) {
+    int c = blockIdx.x * blockDim.x + threadIdx.x;
+    for (int r = blockIdx.y * blockDim.y + threadIdx.y; r < rows; r += gridDim.y * blockDim.y)
+        if (c < cols) a[(size_t)r * cols + c] *= r + 1;
+}
+void run(float* a, int rows, int cols) {
+    dim3 block(32, 8), grid((cols + 31) / 32, min((rows + 7) / 8, 65535));
+    scale<<<grid, block>>>(a, rows, cols);
 }
 """
 

@@ -5,6 +5,9 @@ from dataclasses import replace
 import pytest
 
 from tests.verify.launchers import (
+    SCALE,
+    SCALE_SPEC,
+    SERIAL_SCALE,
     SERIAL_SMOOTH,
     SERIAL_SOLVE,
     SERIAL_SUM,
@@ -21,6 +24,7 @@ from warpwise.engine.sequences import verify_launchers
 CASES = {
     "sum": (SERIAL_SUM, SUM, SUM_SPEC),
     "smooth": (SERIAL_SMOOTH, SMOOTH, SMOOTH_SPEC),
+    "scale": (SERIAL_SCALE, SCALE, SCALE_SPEC),
     "solve": (SERIAL_SOLVE, SOLVE, SOLVE_SPEC),
 }
 FIRST_COPY = "cudaMemcpyAsync(spare, u, n * sizeof(float), cudaMemcpyDeviceToDevice, stream);"
@@ -34,7 +38,7 @@ def judged(case, old="", new="", spec=None):
     return verify_launchers(launcher(serial, spec or own), launcher(parallel.replace(old, new), spec or own))
 
 
-@pytest.mark.parametrize(("case", "numerics"), [("sum", "reordered"), ("solve", "exact")])
+@pytest.mark.parametrize(("case", "numerics"), [("sum", "reordered"), ("scale", "exact")])
 def test_right_sequences(case, numerics):
     verdict = judged(case)
     assert (verdict.outcome, verdict.numerics, verdict.assumes) == ("equivalent", numerics, ())
@@ -65,7 +69,7 @@ def test_a_time_loop_against_another_with_buffers_of_unknown_length():
         ("smooth", "if (now != u)", "if (steps == 1)", "steps=3"),
         ("smooth", "spare, u, n *", "spare, u, (n + 1) *", "do not fit"),
         ("smooth", "(now, next, n)", "(now, now, n)", "`u[1]` is"),
-        ("solve", "n > k + 1", "n > k + 1 && k != 40", "at n=42"),
+        ("solve", "n > k + 1", "n > k + 1 && k != 21", "`x[22]` is"),
         ("solve", "if (n > k + 1) ", "", "grid.x is 0"),
         ("solve", "(a[k], x", "(a[0] + k, x", "`x["),
     ],

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from warpwise.compiler.nvrtc import compiler_version
 from warpwise.domain.device import Device
-from warpwise.domain.errors import StepLimitError, UnavailableError, UnsupportedError, WarpwiseError
+from warpwise.domain.errors import InputError, StepLimitError, UnavailableError, UnsupportedError, WarpwiseError
 from warpwise.domain.forecast import Ratio
 from warpwise.domain.launch import TYPE_BYTES, Buffer, Launch, describe_size
 from warpwise.domain.measurement import Measurement
-from warpwise.domain.sequence import Clear, Copy, LaunchSequence, widest_launches
+from warpwise.domain.sequence import MAX_OPERATIONS, Clear, Copy, LaunchSequence, widest_launches
 from warpwise.emulator.profiling.profile import profile_launch
 from warpwise.engine.analysis import forecast_point
 from warpwise.engine.listed_code import compact_code
@@ -145,6 +145,9 @@ def store_measurement(store: Store, point: Point, device: Device, measurement: M
 def _variant(point: AnyPoint, users: Iterable[AnyPoint]) -> Variant:
     if isinstance(point, Point):
         return point.compiled, _with_counts(point.launch, users)
+    if (count := round(sum(each.repeats for each in point.launch.operations))) > MAX_OPERATIONS:
+        message = f"{point.launch.name} queues {count:,} operations, and at most {MAX_OPERATIONS:,} are timed"
+        raise InputError(f"{message}; use a smaller size", point.workload.source.path, point.workload.line)
     sequence = point.workload.whole(point.size) or point.launch
     kernels = {each.kernel: point.workload.compiled(each) for each in widest_launches(sequence).values()}
     return kernels, _with_counts(sequence, users)

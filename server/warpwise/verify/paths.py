@@ -28,6 +28,7 @@ _NEEDED_TRIAL, _ALL_NEEDED_TRIALS = 1_500_000, 2_000_000
 _WANTED_TRIAL = 60_000
 _LARGE_TRIAL = 150_000
 _MOST_ROUTES = 8
+_NARROW_VALUES = (NARROW_GRID * 4096 * 2 + 1037, 1037, 101)
 _TELLING_DATA: tuple[DataKind, ...] = ("ties", "negative")
 _MOST_THREADS_PER_BLOCK = 1024
 _WARP = 32
@@ -190,7 +191,7 @@ class Paths:
     def _second_trip(self, name: str, far: Size, rival: AnyWorkload, cap: _Cap, is_same_cap: bool) -> Iterator[Result]:
         """A few blocks stand in for a large grid. Only the real one can fail, since a stride may be built in."""
         sizes = self._past_cap(name, far, rival, cap)
-        for value in (NARROW_GRID * 4096 * 2 + 1037, 1037, 101):
+        for value, allowance in self._narrow_trials(name, far, rival, cap):
             size = self._sizes.alone(name, value)
             trial = Trial(
                 self._sizes.in_whole_tiles(size or far),
@@ -198,7 +199,7 @@ class Paths:
                 narrows_both=is_same_cap,
                 cap=cap.blocks,
             )
-            if size and (narrowed := self._runner.attempt(trial, _WANTED_TRIAL)):
+            if size and (narrowed := self._runner.attempt(trial, allowance)):
                 if narrowed.comparison and not narrowed.is_wrong and _is_narrow(narrowed, cap):
                     yield narrowed
                     yield from self._runner.first(sizes, _WANTED_TRIAL)
@@ -207,6 +208,23 @@ class Paths:
         yield from self._runner.first(sizes, self._needed)
         if sizes and not any(size in self._runner.compared for size in sizes):
             self.doubts.append(f"the candidate's threads make a second trip only {Trial(sizes[-1])}, too large to run")
+
+    def _narrow_trials(self, name: str, far: Size, rival: AnyWorkload, cap: _Cap) -> list[tuple[int, float]]:
+        """Values for the size, each with its allowance. A sequence's original may be one thread, and afford few."""
+        if isinstance(rival, Workload):
+            return [(value, _WANTED_TRIAL) for value in _NARROW_VALUES]
+
+        def is_cut(size: Size) -> bool:
+            launch = _launch_of(rival, cap.site, size)
+            return launch is not None and launch.grid[cap.axis] > NARROW_GRID
+
+        first = int(least_size(far, [name], is_cut, keeps_remainders=False)[name])
+        least = first + first // 8 + 3
+        larger = (value for value in _NARROW_VALUES if value > least)
+        cheap = [
+            x for x in larger if (size := self._sizes.alone(name, x)) and self._runner.estimate(size) < _WANTED_TRIAL
+        ]
+        return [*((value, _WANTED_TRIAL) for value in cheap), (least, self._needed)]
 
     def _past_cap(self, name: str, far: Size, workload: AnyWorkload, cap: _Cap) -> list[Size]:
         """Largest first. At each trip a thread may take a vector or an element, or share one with its warp or block."""

@@ -7,6 +7,7 @@ from tree_sitter import Node
 
 from warpwise.source.syntax import code_children, declarator_name, descendants, enclosing, node_text, parse
 from warpwise.source.text import encode
+from warpwise.source.tokens import tokenize
 from warpwise.workload.c_types import AUTO, TypeName
 from warpwise.workload.lowering import Lowering
 from warpwise.workload.terms import NOTHING, OPAQUE, Function, TemplateParameter, Term
@@ -159,6 +160,8 @@ class FunctionLowering(Lowering):
             return Term("sequence", parts=self._statements(node))
         if node.type in ("declaration", "expression_statement") and (expanded := self._macro_statements(node)):
             return expanded
+        if node.type == "expression_statement" and (declared := self._row_pointers(node)):
+            return declared
         match node.type:
             case "compound_statement":
                 return Term("block", parts=self._statements(node))
@@ -201,6 +204,22 @@ class FunctionLowering(Lowering):
         parts = tuple(self._statement(child) for child in code_children(body))
         self._is_expanding = False
         return Term("sequence", parts=parts)
+
+    def _row_pointers(self, node: Node) -> Term | None:
+        """The parser takes `double (*a)[N];` for a call's result that is indexed."""
+        call = next(descendants(node, "call_expression"), None) if b"[" in (node.text or b"") else None
+        if (
+            call is None
+            or call.start_byte != node.start_byte
+            or not call.parent
+            or call.parent.type != "subscript_expression"
+        ):
+            return None
+        callee, *rest = (token.text for token in tokenize(node_text(call)))
+        if rest[:2] != ["(", "*"] or len(rest) != 4 or self.source.declares_function(callee):
+            return None
+        declaration = next(descendants(parse(b"static " + (node.text or b"")), "declaration"), None)
+        return Term("sequence", parts=tuple(self.declarations(declaration))) if declaration else None
 
     def _statements(self, node: Node) -> tuple[Term, ...]:
         return tuple(self.statement(child) for child in code_children(node))

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NoReturn
 
 from warpwise.domain.errors import StepLimitError, UnsupportedError
@@ -14,6 +15,7 @@ from warpwise.workload.terms import Term
 from warpwise.workload.values import ZERO, Cell, Number, Pointer, Record, Unknown, Value, unknown_from
 
 _ORDERINGS = ("<", "<=", ">", ">=")
+_PARITIES = (("%", 2), ("&", 1))
 _MOST_TURNS = 1 << 40
 
 
@@ -157,7 +159,11 @@ class StrictJourney(Journey):
         if loop.text != "for" or not is_step or step.parts[0].kind != "name":
             return None
         name = step.parts[0].text
-        if any(place.variable == name for place in body.written) or not _is_bound(test, name):
+        if (
+            any(place.variable == name for place in body.written)
+            or not _is_bound(test, name)
+            or _singles_out(loop, name)
+        ):
             return None
         cell, stride = self.variable(name), Number(1, "int") if step.kind == "update" else None
         if stride is None and step.parts[1].is_pure and not _mentions(step.parts[1], name):
@@ -211,6 +217,25 @@ def _is_bound(test: Term, counter: str) -> bool:
         return all(_is_bound(part, counter) for part in test.parts if _mentions(part, counter))
     moving = [each for each in test.walk() if each.parts and each is not test and _mentions(each, counter)]
     return test.kind == "binary" and test.text in _ORDERINGS and all(each.text in ("+", "-") for each in moving)
+
+
+@lru_cache(maxsize=256)
+def _singles_out(loop: Term, counter: str) -> bool:
+    """Whether the body may do something in a few turns only, which samples would miss or make too much of."""
+    terms, moving = list(loop.parts[3].walk()), {counter}
+    for each in terms:
+        is_set = each.kind == "declare" or (each.kind == "assign" and each.parts[0].is_place)
+        if is_set and any(_mentions(part, name) for part in each.parts for name in moving):
+            moving.add(each.text if each.kind == "declare" else each.parts[0].variable)
+    for choice in (each for each in terms if each.kind in ("if", "switch", "conditional")):
+        tests = [x for x in choice.parts[0].walk() if any(_mentions(x, name) for name in moving)]
+        leaves = any(each.kind in ("break", "return") for each in choice.walk())
+        by_twos = [x for x in tests if x.parts and (x.text, getattr(x.parts[-1].number, "value", 0)) in _PARITIES]
+        is_rare = any(x.text in ("%", "&") and x not in by_twos for x in tests)
+        is_rare |= not by_twos and any(x.text in ("==", "!=") for x in tests)
+        if tests and (leaves or is_rare):
+            return True
+    return False
 
 
 def _with_members(cells: Iterator[Cell]) -> Iterator[Cell]:
