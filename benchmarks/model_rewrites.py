@@ -4,8 +4,9 @@ usage: python -m benchmarks.model_rewrites --model MODEL --out DIR [--families R
 
 MODEL is a GGUF file or an endpoint. The families are the six shortest that are not near the device's limit. The graph
 is built without them, and mechanical rewrites are off. Each method gets the same number of answers, repairs included.
-An answer is verified if it passes verification and is not the kernel that it was shown. A method scores the forecast
-speedup of its best answer that could be offered, or 1. Every call is kept in DIR, so a stopped run goes on.
+An answer is verified if it passes verification and is a kernel not seen before. Only the search gets findings,
+repairs and the guide. A method scores the forecast speedup of its best answer that could be offered, or 1.
+Every call is kept in DIR, so a stopped run goes on.
 """
 
 import time
@@ -77,7 +78,7 @@ def prompted(writer, original, chat, calls):
     variants, failures = [], []
     for _ in range(calls):
         outcome = writer.write(original, chat)
-        if isinstance(outcome, Written) and outcome.assessment.key != original.key:
+        if isinstance(outcome, Written) and all(outcome.assessment.key != each.key for each in (original, *variants)):
             variants.append(Variant(outcome.assessment, Step(original, Move("", True), 0, outcome.rewrite)))
         elif outcome:
             failures.append(UNCHANGED if isinstance(outcome, Written) else outcome.reason)
@@ -102,7 +103,8 @@ def graph_search(writer, workshop, original, graph, calls):
     search = Search(problem, graph, 0, ModelGuide(writer.consultant, workshop, Allowance(), lambda: None))
     while search.candidates < calls and search.step():
         pass
-    return problem.variants, [failure.reason for _, failure in search.failures]
+    new = {each.key: each for each in problem.variants if each.key != original.key}
+    return list(new.values()), [failure.reason for _, failure in search.failures]
 
 
 METHODS = {"plain prompting": plain, "with an example": with_example, "graph search": graph_search}

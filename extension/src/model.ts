@@ -49,6 +49,8 @@ async function useDefault(server: Server, model: ModelStatus): Promise<void> {
   } else if (!(await hasRuntime(server, model))) {
     return;
   }
+  // An earlier choice on the command line may be an endpoint, or no model.
+  await withProgress("Choosing the model", (job) => askCommandLine(server.environment, ["model", "use", "auto"], job));
   await use(server, undefined);
 }
 

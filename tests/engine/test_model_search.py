@@ -3,13 +3,18 @@
 import signal
 import subprocess
 import sys
+from math import inf
 
 import psutil
 import pytest
 
 from tests.cli.command import warpwise
 from warpwise.domain.errors import WorkerError
-from warpwise.engine import optimization, problem
+from warpwise.engine import assessing, optimization, problem
+from warpwise.engine.consulting import Allowance, Consultant
+from warpwise.engine.editions import Edition
+from warpwise.engine.judging import Judge
+from warpwise.engine.lineage import Step, Variant
 from warpwise.engine.offers import SearchOptions
 from warpwise.engine.optimization import optimize_with
 from warpwise.engine.requests import Request
@@ -18,6 +23,7 @@ from warpwise.gpu.catalogue import device_named
 from warpwise.model.answer import LaunchFormula, format_answer
 from warpwise.model.catalogue import MODELS
 from warpwise.rewrites.registry import TECHNIQUES
+from warpwise.search.problem import Move
 
 ROW_SUMS = """// warpwise: rows=4096 cols=4096
 __global__ void row_sums(const float* x, float* sums, int rows, int cols) {
@@ -153,6 +159,20 @@ def test_the_models_forecast_is_asked_for_only_if_it_has_weight_and_is_never_sho
     offer = optimized_by(model, max_candidates=1).offer
     assert sum(each.endswith("Speedup?") for each in model.questions) == weight
     assert offer.speedup.value == pytest.approx(offer.steps[0].gain) and offer.speedup.low > 1.1
+
+
+def test_the_blend_moves_what_the_search_hopes_for():
+    request = Request("rows.cu", ROW_SUMS, device_named("h200"))
+    original = Variant(assessing.assess(Edition(request, 0), None))
+    rewrite, assessment = assessing.attempt(original.edition, "warp_per_row", 0, original.screen)
+    variant, shifts = Variant(assessment, Step(original, Move("warp_per_row"), 0, rewrite)), []
+    for weight in (0.0, 0.5, 1.0):
+        # The scripted model is sure that everything is far slower.
+        judge = Judge(Consultant(ScriptedModel(), 0, inf), Tuning(weight=weight), Allowance(), lambda: None)
+        judge.consider(variant)
+        hoped = problem.KernelProblem(original, SearchOptions(), None, judge=judge).hoped_ratio(variant)
+        shifts.append(hoped.value / variant.ratio.value)
+    assert 1 == shifts[0] > shifts[1] >= shifts[2]
 
 
 @pytest.mark.parametrize(("content", "cause"), [(b"<html>", "not a GGUF model"), (b"GGUF" + bytes(99), "damaged")])

@@ -28,7 +28,7 @@ def taught(*answers, steps, text=ROW_SUMS, gpu=None):
 def test_only_verified_steps_join_the_graph_which_can_be_shared(tmp_path, monkeypatch):
     wrong = step("drop_the_tail", WRONG["dropped tail"])
     new, idle = step("lane_teams", RIGHT), step("odd_idea", SLOWER)
-    result = taught(wrong, wrong, new, "none_of_these", idle, "none_of_these", steps=3)
+    result = taught(wrong, wrong, new, "none_of_these", idle, steps=3)
     ((technique, is_new, is_measured),) = [(x.technique, x.is_new, x.is_measured) for x in result.steps]
     assert (technique, is_new, is_measured, result.breakdown) == ("lane_teams", True, False, None)
     assert "where the original gives" in result.refusals[0] and "gained nothing" in result.refusals[1]
@@ -45,15 +45,15 @@ def test_only_verified_steps_join_the_graph_which_can_be_shared(tmp_path, monkey
 
 
 def test_a_name_is_mapped_by_its_words_or_by_the_teacher_and_a_path_is_kept():
-    result = taught(step("one_warp_per_row", RIGHT), step("smaller_teams", SLOWER), "tune_block", steps=3)
+    result = taught(step("one_warp_per_row", SLOWER), step("larger_teams", RIGHT), "tune_block", steps=3)
     path = [(x.follows, x.technique) for x in team_lessons()]
     assert path == [(START, "warp_per_row"), ("warp_per_row", "tune_block")]
-    assert [x.named for x in result.steps] == ["one_warp_per_row", "smaller_teams"]
+    assert [x.named for x in result.steps] == ["one_warp_per_row", "larger_teams"]
     assert result.breakdown == "the script is over"
 
 
 def test_a_gpu_measures_the_gain(emulated_gpu):
-    text = ROW_SUMS.replace("rows=4096 cols=4096", "rows=64 cols=64")
+    text = ROW_SUMS.replace("rows=4096 cols=4096", "rows=64 cols=1024")
     (kept,) = taught(step("warp_per_row", RIGHT), steps=1, text=text, gpu=emulated_gpu.choice).steps
     assert kept.is_measured and team_lessons()[0].is_measured and emulated_gpu.runs()
 
@@ -67,6 +67,7 @@ def test_a_gpu_measures_the_gain(emulated_gpu):
         ("thread_coarsening", "coarsen_threads"),
         ("shared_memory_padding", "pad_shared"),
         ("atomic_privatization", "privatize_atomics"),
+        ("remove_shared_tiling", None),
         ("warp_specialization", None),
         ("unroll_loop_and_tune_block", None),
     ],

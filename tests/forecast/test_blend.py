@@ -59,6 +59,13 @@ def test_scaling_finds_the_temperature_and_mends_the_calibration():
     assert before > 0.25 and after < 0.05
 
 
+def test_the_users_pairs_do_not_push_out_the_corpus():
+    own = [MeasuredPair(f"mine {at % 10}", each.comparison, each.speedup) for at, each in enumerate(PAIRS[:400])]
+    for side in split(PAIRS, own, 200):
+        assert 0 < sum(each.family.startswith("mine") for each in side) <= len(side) / 2
+        assert len({each.family for each in side}) > 10
+
+
 def test_no_family_is_on_both_sides_of_any_split():
     training, _ = split(PAIRS, [], 200)
     _, left_out = split(PAIRS[::-3], [], 90)

@@ -1,5 +1,6 @@
 """An OpenAI-compatible endpoint: llama.cpp's real server on loopback, and a stand-in for servers that misbehave."""
 
+import json
 import os
 import shutil
 import socket
@@ -77,9 +78,9 @@ def test_a_wrong_name_or_key_is_named(served, monkeypatch):
 def test_the_endpoint_in_use_writes_and_teaches(served, tmp_path):
     (tmp_path / "a.cu").write_text(COUNT)
     assert "are sent to small" in warpwise("model", "use", served).err
-    options = ("--device", "h200", "--budget", 8, "--json")
+    options = ("--device", "h200", "--budget", 400, "--json")
     (row,) = warpwise("optimize", "a.cu", "--max-candidates", 1, *options, cwd=tmp_path).rows
-    assert row["model_calls"] and not any("without the model" in note for note in row["notes"])
+    assert row["model_calls"] > row["candidates"] == 1 and not any("model" in note for note in row["notes"][1:])
     taught = warpwise("graph", "teach", ".", "--steps", 1, *options, cwd=tmp_path)
     assert taught.status == 0 and [(each["kernel"], each["model_calls"] > 0) for each in taught.rows] == [
         ("count", True)
@@ -116,10 +117,38 @@ def test_a_strange_reply_is_an_error_and_a_redirect_is_not_followed(status, body
     assert paths == ["/v1/models"]
 
 
+def test_a_server_that_refuses_the_grammar_is_asked_without_it():
+    class Strict(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.reply(200, {"data": [{"id": "strict"}]})
+
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            answer = {"choices": [{"finish_reason": "stop", "message": {"content": request["model"]}}]}
+            self.reply(400 if "grammar" in request else 200, answer)
+
+        def reply(self, status, content):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(content).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Strict) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        with open_model(f"http://127.0.0.1:{server.server_port}") as model:
+            assert model.complete(HELLO, 'root ::= "a"', 5, 0, 120) == "strict"
+        server.shutdown()
+
+
 def test_an_address_is_read_as_people_write_it():
     assert endpoint_at("http://localhost:11434/v1/#coder:7b") == Endpoint("http://localhost:11434/v1", "coder:7b")
     assert endpoint_at("http://localhost:8080/v1/chat/completions") == endpoint_at("http://localhost:8080")
-    for wrong in ("http://", "http://me:secret@localhost", "http://localhost:port", "http://localhost/?key=secret"):
+    for wrong in (
+        "http://",
+        "http://localhost /v1",
+        "http://me:secret@localhost",
+        "http://localhost:port",
+        "http://localhost/?key=secret",
+    ):
         with pytest.raises(InputError, match="is written as") as error:
             endpoint_at(wrong)
         assert "secret" not in str(error.value)

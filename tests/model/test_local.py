@@ -105,7 +105,7 @@ def test_nothing_is_generated_while_a_gpu_is_timed(small_model, tmp_path, monkey
         answer = threads.submit(model.complete, HELLO, 'root ::= "a b "{30}', 200, 0, 300)
         time.sleep(0.2)
         with timing_lock("0-1-0"):
-            wait_for_models(60)
+            assert wait_for_models(60)
             assert not wait([answer], timeout=4).done
         assert answer.result(60) == "a b " * 30
 

@@ -207,13 +207,20 @@ def test_the_graph_orders_the_moves_and_the_guides_odds_scale_its_priors():
 
 
 def test_once_the_easy_gains_are_taken_the_guide_orders_the_parameters():
-    idle = dict.fromkeys(("warp_per_row", "coalesce_access", "block_reduce", "shared_tiling"), (0.5,))
+    idle = dict.fromkeys(("warp_per_row", "coalesce_access", "block_reduce", "shared_tiling"), (0.5, 0.4))
     choices = {}
     for guide in (None, Leaning("pad_shared")):
         problem = Settings(idle | {"pad_shared": [0.9, 0.8, 0.7, 0.6]})
         searched(problem, guide=guide)
         choices[bool(guide)] = [x.choice for x in problem.made if x.move.technique == "pad_shared" and not x.state]
     assert choices == {False: [0, 1, 2, 3], True: [3, 0, 1, 2]}
+
+
+def test_a_model_that_gives_nothing_leaves_the_mechanical_search_as_it_was():
+    mechanical = {name: [1.2, 1.5, 0.9] for name in GRAPH.techniques[:6]}
+    alone, beside = Settings(mechanical), Settings(mechanical, {"tensor_cores": []})
+    assert searched(alone, 30).best.state == searched(beside, 30).best.state
+    assert alone.made == beside.made
 
 
 def test_the_model_is_shown_the_example_that_is_nearest_to_the_kernel():

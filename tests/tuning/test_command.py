@@ -1,5 +1,6 @@
 """`warpwise train --language-model` and `warpwise model compare`, with real torch and real llama.cpp."""
 
+from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,8 +14,7 @@ from warpwise.engine.language_pairs import own_pairs, split
 from warpwise.engine.loading import points_of, workloads_at
 from warpwise.engine.measuring import store_measurement
 from warpwise.engine.requests import Request
-from warpwise.forecast.pairs import MeasuredPair
-from warpwise.forecast.tuned import load_tuning
+from warpwise.forecast.tuned import Tuning, load_tuning
 from warpwise.gpu.catalogue import device_named
 from warpwise.model.local import LocalModel, gguf_identity
 from warpwise.store.database import Store
@@ -37,9 +37,9 @@ def test_an_adapter_is_used_only_if_it_does_better_on_left_out_families(small_mo
     require(find_spec("torch"), "torch is not installed")
     own = store_pairs(lambda path: 3)
     assert [(x.speedup, x.comparison.pair.after.code[-4:]) for x in own] == [(pytest.approx(3), "2; }")] * 12
-    done = warpwise("train", "--language-model", "--model", small_model, "--pairs", 4, "--epochs", 3, "--json")
-    (row,) = done.rows
-    assert (row["training_pairs"], row["left_out_pairs"], row["own_pairs"], row["weight"]) == (4, 1, 5, 0)
+    with LocalModel(small_model) as model:
+        row = asdict(language_training.tune(model, [], own, 3, 4, lambda *_: None))
+    assert (row["training_pairs"], row["left_out_pairs"], row["own_pairs"], row["weight"]) == (3, 1, 4, 0)
     assert row["adopted"] and row["loss_after"] < row["loss_before"] and row["last_loss"] < row["first_loss"]
     assert {each.suffix for each in Path(row["path"]).iterdir()} <= {".gguf", ".json", ".lock"}
 
@@ -53,12 +53,15 @@ def test_an_adapter_is_used_only_if_it_does_better_on_left_out_families(small_mo
     assert "no numeric forecast" in alone["notes"][0]
 
     # What it is now taught is wrong of the left-out families.
-    training, left_out = split([], own, 4)
-    misleading = [*(MeasuredPair(x.family, x.comparison, 0.1) for x in training), *left_out]
-    with LocalModel(small_model) as model:
-        report = language_training.tune(model, [], misleading, 4, 2, lambda *_: None)
-    assert not report.adopted and load_tuning(gguf_identity(small_model)).adapter == row["adapter"]
-    assert Path(row["adapter"]).exists()
+    training, _ = split([], own, 99)
+    store_pairs(lambda path: 0.1 if any(each.family.startswith(f"{path}:") for each in training) else 3)
+    (again,) = warpwise("train", "--language-model", "--model", small_model, "--pairs", 1, "--json").rows
+    assert not again["adopted"] and again["loss_after"] > again["loss_before"] == pytest.approx(
+        row["loss_after"], abs=0.1
+    )
+    assert load_tuning(gguf_identity(small_model)).adapter == row["adapter"]
+    Path(row["adapter"]).unlink()
+    assert load_tuning(gguf_identity(small_model)) == Tuning()
 
 
 @pytest.mark.parametrize(

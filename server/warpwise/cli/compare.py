@@ -9,7 +9,6 @@ from warpwise.domain.launch import describe_size
 from warpwise.engine import model_jobs
 from warpwise.engine.model_reports import Opinions
 from warpwise.engine.reports import KernelOutline
-from warpwise.model.choice import model_in_use
 from warpwise.model.speedups import BIN_NAMES, EDGES
 from warpwise.workers.worker import Worker
 
@@ -17,12 +16,12 @@ _MODEL_S = 600.0
 
 
 def compare(arguments: Namespace) -> int:
-    device, name = target_device(arguments), arguments.model or model_in_use()
+    device = target_device(arguments)
     original, candidate = (request_for(path, device, arguments) for path in (arguments.file, arguments.candidate))
     with Worker("comparison") as worker:
 
         def forecast(kernel: KernelOutline) -> int:
-            given = (original, kernel.position, candidate, name)
+            given = (original, kernel.position, candidate, arguments.model)
             opinions = worker.call(model_jobs.compare, *given, limit_s=LIMIT_S + _MODEL_S)
             if arguments.json:
                 _print_line(kernel.name, device.key, opinions)

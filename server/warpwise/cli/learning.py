@@ -78,5 +78,5 @@ def _tuning_lines(result: TuningReport) -> Iterator[str]:
     if result.weight:
         yield f"Searches now blend its forecasts in with a weight of {result.weight:g}."
     else:
-        yield "It does not improve on the numeric forecaster, so searches give its forecasts no weight."
+        yield "These pairs do not show that it adds to the numeric forecaster, so searches give it no weight."
     yield f"Wrote {result.path}"

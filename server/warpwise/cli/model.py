@@ -8,7 +8,7 @@ from warpwise.cli.output import DONE, done, print_json, remark, say
 from warpwise.cli.progress import progress_bar
 from warpwise.domain.errors import InputError, UnavailableError
 from warpwise.model.catalogue import MODELS, HubModel, default_model, hub_model, model_named
-from warpwise.model.choice import NO_MODEL, location_of, model_in_use, open_model, store_choice, stored_choice
+from warpwise.model.choice import NO_MODEL, is_file, location_of, model_in_use, open_model, store_choice, stored_choice
 from warpwise.model.download import download_model, partial_path
 from warpwise.model.endpoint import GREETING_LIMIT_S, EndpointModel, endpoint_at, is_url
 from warpwise.model.local import gguf_identity
@@ -61,7 +61,7 @@ def use(arguments: Namespace) -> int:
         with EndpointModel(endpoint_at(name)) as model:
             served = model.served_name(GREETING_LIMIT_S)
         remark(f"From now on the kernels that you optimise are sent to {served} at {endpoint_at(name).url}.")
-    elif Path(name).is_file() or not (name in (NO_MODEL, _AUTOMATIC) or hub_model(name)):
+    elif is_file(name) or not (name in (NO_MODEL, _AUTOMATIC) or hub_model(name)):
         gguf_identity(Path(name))
         name = str(Path(name).absolute())
     elif hub_model(name) and not Path(location_of(name)).is_file():

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from warpwise.cli.kernels import LIMIT_S, gpu_for, request_for, target_device
-from warpwise.cli.output import DONE, FAILED, done, from_here, print_json, remark, report_error, say
+from warpwise.cli.output import DONE, FAILED, done, from_here, print_json, remark, report_error, say, worst
 from warpwise.cli.progress import progress_bar
 from warpwise.domain.errors import InputError, UnavailableError, WarpwiseError
 from warpwise.engine import jobs, model_jobs
@@ -22,7 +22,7 @@ from warpwise.workers.worker import Worker
 
 
 def teach(arguments: Namespace) -> int:
-    """A kernel that cannot be taught on is part of the answer. Only a teacher that breaks down ends the run."""
+    """A kernel that cannot be taught on is no failure, unless none can. A teacher that breaks down ends the run."""
     options = SearchOptions(
         budget_s=arguments.budget,
         max_candidates=arguments.steps,
@@ -32,7 +32,7 @@ def teach(arguments: Namespace) -> int:
     )
     # It loads nothing, but a mistake in the name shows at once.
     open_model(options.model_path or "")
-    kept = 0
+    kept, failures = 0, []
     with Worker("teaching") as worker:
         kernels = _kernels(worker, arguments)
         for request, kernel in kernels:
@@ -41,7 +41,7 @@ def teach(arguments: Namespace) -> int:
                     given = (request, kernel.position, options, gpu_for(request.device, arguments), report)
                     result = worker.call(model_jobs.teach, *given, limit_s=options.limit_s)
             except WarpwiseError as error:
-                report_error(error, arguments.json, kernel.name, path=from_here(request.path))
+                failures.append(report_error(error, arguments.json, kernel.name, path=from_here(request.path)))
                 continue
             _show(kernel, result, arguments.json)
             kept += len(result.steps)
@@ -49,7 +49,7 @@ def teach(arguments: Namespace) -> int:
                 report_error(UnavailableError(f"the teacher broke down: {result.breakdown}"), arguments.json)
                 return FAILED
     remark(f"Kernels: {len(kernels)}. Verified steps added to your graph: {kept}.")
-    return DONE
+    return worst(*failures) if len(failures) == len(kernels) else DONE
 
 
 def export_graph(arguments: Namespace) -> int:
@@ -93,12 +93,13 @@ def _own_kernels(worker: Worker, request: Request, name: str | None) -> list[tup
 def _show(kernel: KernelOutline, result: Teaching, as_json: bool) -> None:
     path = from_here(kernel.path)
     if as_json:
-        steps = list(map(asdict, result.steps))
-        print_json(kernel=kernel.name, path=path, steps=steps, model_calls=result.model_calls, refusals=result.refusals)
+        print_json(kernel=kernel.name, path=path, **{k: v for k, v in asdict(result).items() if k != "breakdown"})
         return
     say(f"{kernel.name} in {path}")
     for step in result.steps:
         gain = f"measured {step.gain:.2f}×" if step.is_measured else f"forecast ≈ {step.gain:.2f}×"
-        say(f"  {step.technique}{' (new)' * step.is_new}: {gain}. {step.why}")
+        say(f"  {step.technique}{' (new)' * step.is_new}: {gain}. The teacher's reason: “{step.why}”")
     for reason in result.refusals:
         say(f"  Not kept: {reason}")
+    for note in result.notes:
+        say(f"  {note}")

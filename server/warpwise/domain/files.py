@@ -11,7 +11,7 @@ from warpwise.domain.errors import InputError
 def write_whole(path: Path, content: bytes, what: str = "it") -> None:
     """All or nothing. Missing folders are made, and a file that is replaced keeps its permissions and its links."""
     real = path.resolve()
-    unfinished = real.with_name(f".{real.name}.{os.getpid()}")
+    unfinished = real.parent / f".{real.name}.{os.getpid()}"
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
         unfinished.write_bytes(content)

@@ -9,11 +9,12 @@ from warpwise.engine.analysis import forecast_point
 from warpwise.engine.listed_code import compact_code, compacted, version_of
 from warpwise.engine.loading import Point, counterpart, kernels_of, points_of, source_of, workloads_for
 from warpwise.engine.model_reports import Opinions
+from warpwise.engine.model_session import opened_model
+from warpwise.engine.offers import SearchOptions
 from warpwise.engine.requests import Request
 from warpwise.forecast.blend import Comparison, LanguageForecaster, NumericForecaster, Odds, blended_odds, blended_ratio
 from warpwise.forecast.forecaster import forecast_ratio
 from warpwise.forecast.tuned import Tuning, load_tuning
-from warpwise.model.choice import open_model
 from warpwise.model.speedups import KernelPair, Version
 from warpwise.source.file import SourceFile
 from warpwise.source.kernels import Kernel
@@ -31,11 +32,11 @@ def compare(request: Request, position: int, candidate: Request, name: str | Non
     sides = ((request, sources[0], kernel), (candidate, sources[1], counterpart(kernel, *sources)))
     comparison, size, obstacle = _comparison(*sides)
     notes = [f"There is no numeric forecast: {obstacle}"] if obstacle else []
-    language, tuning = _language_odds(name, comparison, notes) if name else (None, Tuning())
+    language, tuning = _language_odds(name, comparison, notes)
     numeric = NumericForecaster().odds(comparison, 0)
     blend = blended_odds(numeric, language, tuning.weight) if language else numeric
     if blend is None:
-        raise WarpwiseError(" ".join((*notes, "" if name else "A model could forecast it from the text.")).strip())
+        raise WarpwiseError(" ".join((*notes, "A model can forecast it from the text.")))
     speedup = comparison.numeric
     if speedup and language:
         speedup = blended_ratio(speedup, language, tuning.weight)
@@ -43,14 +44,17 @@ def compare(request: Request, position: int, candidate: Request, name: str | Non
     return Opinions(size, next(odds), next(odds), tuple(blend), speedup, tuning.weight, tuple(notes))
 
 
-def _language_odds(name: str, comparison: Comparison, notes: list[str]) -> tuple[Odds | None, Tuning]:
-    try:
-        with open_model(name) as model:
+def _language_odds(name: str | None, comparison: Comparison, notes: list[str]) -> tuple[Odds | None, Tuning]:
+    with opened_model(SearchOptions(model_path=name)) as (model, problems):
+        notes += problems
+        if model is None:
+            return None, Tuning()
+        try:
             tuning = load_tuning(model.identity)
             odds = LanguageForecaster(model, tuning).odds(comparison, MODEL_LIMIT_S)
-    except WarpwiseError as error:
-        notes.append(f"The model was not used: {error}.")
-        return None, Tuning()
+        except WarpwiseError as error:
+            notes.append(f"The model was not used: {error}.")
+            return None, Tuning()
     notes += [] if tuning.pairs else [_UNCALIBRATED]
     return odds, tuning
 

@@ -16,6 +16,8 @@ from warpwise.rewrites.splice import kernel_text, launch_formula
 
 Answer = TypeVar("Answer")
 _SHORTEST_CALL_S = 0.1
+# In a row. The kernel is then too long for the model, or the server refuses whatever it is sent.
+_MOST_UNANSWERED = 4
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Consultant:
         self.breakdown: WarpwiseError | None = None
         """What put the model out of use."""
         self._seed = seed
+        self._unanswered = 0
 
     def can_ask(self, allowance: Allowance) -> bool:
         return not self.breakdown and allowance.seconds > 0 and monotonic() < self.deadline
@@ -50,8 +53,12 @@ class Consultant:
         began = monotonic()
         try:
             limit_s = max(min(self.deadline - began, allowance.seconds), _SHORTEST_CALL_S)
-            return request(self._seed + self.calls, limit_s)
+            answer = request(self._seed + self.calls, limit_s)
+            self._unanswered = 0
+            return answer
         except AnswerError as error:
+            self._unanswered += 1
+            self.breakdown = error if self._unanswered >= _MOST_UNANSWERED else None
             return error
         except WarpwiseError as error:
             self.breakdown = error

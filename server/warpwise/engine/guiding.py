@@ -9,6 +9,7 @@ from warpwise.engine.editions import Edition, built
 from warpwise.engine.lineage import Variant
 from warpwise.engine.pool import Job
 from warpwise.engine.workshop import Workshop
+from warpwise.model.answer import AnswerError
 from warpwise.model.guide import LABELS, parameter_odds, technique_odds
 from warpwise.model.protocol import LanguageModel
 from warpwise.model.requests import Task
@@ -25,6 +26,8 @@ class ModelGuide:
     def __init__(
         self, consultant: Consultant, workshop: Workshop, allowance: Allowance, on_question: Callable[[], None]
     ) -> None:
+        self.obstacle: str | None = None
+        """Why a question got no answer."""
         self._consultant = consultant
         self._workshop = workshop
         self._allowance = allowance
@@ -53,6 +56,8 @@ class ModelGuide:
         self._on_question()
         model = self._consultant.model
         odds = self._consultant.ask(lambda _, limit_s: question(model, task, options, limit_s), self._allowance)
+        if isinstance(odds, AnswerError):
+            self.obstacle = odds.message
         return odds if isinstance(odds, list) else ()
 
 

@@ -9,6 +9,7 @@ from warpwise.engine.consulting import Allowance, Consultant
 from warpwise.engine.editions import pairs_of
 from warpwise.engine.lineage import Variant
 from warpwise.engine.listed_code import compact_code, version_of
+from warpwise.engine.loading import Point
 from warpwise.forecast.blend import Comparison, LanguageForecaster, blended_ratio
 from warpwise.forecast.forecaster import forecast_ratio
 from warpwise.forecast.tuned import Tuning
@@ -56,6 +57,9 @@ def _comparison(variant: Variant) -> Comparison | None:
     try:
         old, new = pairs_of(variant.edition)[at]
     except WarpwiseError:
+        return None
+    # The prompt has room for one launch a side.
+    if not (isinstance(old, Point) and isinstance(new, Point)):
         return None
     versions = (version_of(compact_code(old.workload), old.launch), version_of(compact_code(new.workload), new.launch))
     pair = KernelPair(*versions, variant.edition.request.device, describe_size(old.size))

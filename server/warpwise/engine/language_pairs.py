@@ -35,13 +35,16 @@ def own_pairs(records: Iterable[Record]) -> list[MeasuredPair]:
 def split(
     corpus: Sequence[MeasuredPair], own: Sequence[MeasuredPair], most: int
 ) -> tuple[list[MeasuredPair], list[MeasuredPair]]:
-    """At most `most` to train on, and a third as many that are left out. The user's own go first.
+    """At most `most` to train on, and a third as many that are left out. The user's own make up to half.
 
     A family's side follows from its name alone, so no adapter is ever judged on what an earlier one was trained on.
     """
-    pairs = [each for each in (*_in_turns(own), *_in_turns(corpus)) if _length(each) <= LONGEST_PAIR]
-    training = [each for each in pairs if not _is_left_out(each.family)][:most]
-    left_out = [each for each in pairs if _is_left_out(each.family)][: max(most // (_LEFT_OUT_SHARE - 1), 1)]
+    sources = [[each for each in _in_turns(pairs) if _length(each) <= LONGEST_PAIR] for pairs in (own, corpus)]
+
+    def side(is_left_out: bool) -> list[MeasuredPair]:
+        return _alternating([x for x in pairs if _is_left_out(x.family) == is_left_out] for pairs in sources)
+
+    training, left_out = side(False)[:most], side(True)[: max(most // (_LEFT_OUT_SHARE - 1), 1)]
     # Pairs that begin alike follow each other, so the model reads that part once.
     return training, sorted(left_out, key=lambda each: (each.family, each.comparison.pair.before.code))
 
@@ -51,7 +54,11 @@ def _in_turns(pairs: Sequence[MeasuredPair]) -> list[MeasuredPair]:
     families = defaultdict(list)
     for each in Random(0).sample(pairs, len(pairs)):
         families[each.family].append(each)
-    return [each for turn in zip_longest(*families.values()) for each in turn if each]
+    return _alternating(families.values())
+
+
+def _alternating(groups: Iterable[Sequence[MeasuredPair]]) -> list[MeasuredPair]:
+    return [each for turn in zip_longest(*groups) for each in turn if each]
 
 
 def _is_left_out(family: str) -> bool:
@@ -67,9 +74,8 @@ def _measured(before: Record, after: Record) -> MeasuredPair:
     versions = (version_of(before.source, before.launch), version_of(after.source, after.launch))
     pair = KernelPair(*versions, before.device, describe_size(before.size))
     speedup = before.measurement.time_us / after.measurement.time_us
-    return MeasuredPair(
-        f"{before.kernel.path}:{before.launch.kernel}", Comparison(pair, _numeric(before, after)), speedup
-    )
+    family = f"{before.kernel.path}:{before.launch.kernel.partition('<')[0]}"
+    return MeasuredPair(family, Comparison(pair, _numeric(before, after)), speedup)
 
 
 def _numeric(*records: Record) -> Ratio | None:

@@ -57,5 +57,6 @@ class Teaching:
     """Those that were verified and kept."""
     model_calls: int
     refusals: tuple[str, ...]
+    notes: tuple[str, ...]
     breakdown: str | None
     """What put the teacher out of use."""

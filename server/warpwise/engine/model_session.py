@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from warpwise.domain.errors import InputError, WarpwiseError
 from warpwise.engine.offers import SearchOptions
-from warpwise.model.choice import model_in_use, open_model
+from warpwise.model.choice import NO_MODEL, is_file, model_in_use, open_model
 from warpwise.model.protocol import LanguageModel
 
 
@@ -17,7 +16,8 @@ def opened_model(options: SearchOptions) -> Iterator[tuple[LanguageModel | None,
         model: LanguageModel | None = None
         notes = []
         try:
-            if options.use_model and not options.technique and (name := options.model_path or model_in_use()):
+            is_wanted = options.use_model and not options.technique and options.model_path != NO_MODEL
+            if is_wanted and (name := options.model_path or model_in_use()):
                 model = open_model(name)
                 stack.enter_context(model)
         except WarpwiseError as error:
@@ -28,4 +28,4 @@ def opened_model(options: SearchOptions) -> Iterator[tuple[LanguageModel | None,
 
 
 def _is_gguf_file(name: str) -> bool:
-    return name.lower().endswith(".gguf") and Path(name).is_file()
+    return name.lower().endswith(".gguf") and is_file(name)

@@ -61,13 +61,14 @@ class KernelProblem:
     def moves(self, state: Variant) -> Sequence[Move]:
         if self._options.technique:
             return [] if state.step else [Move(self._options.technique)]
+        by_model = self._model_moves if self._writer and self._writer.can_write else []
         if not self._options.use_mechanical:
-            return self._model_moves
+            return by_model
         allow_lower = self._options.allow_lower_precision
         moves = [Move(name) for name, each in TECHNIQUES.items() if allow_lower or not each.lowers_precision]
         if state.step and state.step.move == _RESHAPING:
             moves.remove(_RESHAPING)
-        return [*moves, *self._model_moves]
+        return [*moves, *by_model]
 
     def expect(self, attempts: Sequence[Attempt[Variant]]) -> None:
         self._workshop.pool.expect(_job(each) for each in attempts if self._strikes[each.move] < _STRIKES)
@@ -126,7 +127,7 @@ class KernelProblem:
     ) -> tuple[Rewrite, Assessment] | Failure | None:
         """A model's rewrite is verified at once. A mechanical one waits until it is a finalist."""
         writer, parent = self._writer, attempt.state
-        if writer is None or writer.consultant.breakdown or (task := writer.task(parent)) is None:
+        if writer is None or (task := writer.task(parent)) is None:
             return None
         chat = self._repair if attempt.choice else rewrite_chat(task, attempt.move.technique, example)
         self._on_attempt(attempt.move)

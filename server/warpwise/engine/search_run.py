@@ -1,7 +1,7 @@
 """One search from start to offer: its budget, its progress, and what is remembered of it."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from warpwise.engine.problem import KernelProblem
 from warpwise.engine.timed_finalists import TimedFinalists
 from warpwise.engine.workshop import Workshop
 from warpwise.engine.writer import ModelWriter
-from warpwise.forecast.tuned import load_tuning
+from warpwise.forecast.tuned import load_tuning, tunings_folder
 from warpwise.gpu.local import GpuChoice
 from warpwise.model.protocol import LanguageModel
 from warpwise.rewrites.registry import TECHNIQUES
@@ -86,6 +86,7 @@ class SearchRun:
             judge = self._judge_of(consultant, Allowance(_JUDGE_SHARE * searching_s))
         roles = (self._writer, self._on_attempt, graph.techniques if model else (), judge)
         self._problem = KernelProblem(self._original, options, workshop, *roles)
+        self._guide = guide
         self._search = Search(self._problem, graph, options.seed, guide)
         self._finalists = Finalists(self._problem, self._workshop)
         self._timed = gpu and TimedFinalists(self._problem, self._finalists, gpu)
@@ -105,10 +106,7 @@ class SearchRun:
         notes = [] if offer else [self._why_none()]
         if fixed_shape := self._offering.fixed_shape():
             notes.append(fixed_shape)
-        if self._writer and self._writer.consultant.breakdown:
-            notes.append(f"The search went on without the model: {self._writer.consultant.breakdown}")
-        elif self._writer and self._writer.obstacle:
-            notes.append(f"The model could not write every step: {self._writer.obstacle}.")
+        notes += self._model_notes()
         notes += [
             f"{name} broke down, and the search went on: {error}" for name, error in self._problem.breakdowns.items()
         ]
@@ -116,7 +114,18 @@ class SearchRun:
         calls = self._writer.consultant.calls if self._writer else 0
         return Optimization(offer, self._search.candidates, calls, tuple(notes))
 
+    def _model_notes(self) -> Iterator[str]:
+        if self._guide and self._guide.obstacle:
+            yield f"The model could not guide every step: {self._guide.obstacle}."
+        if self._writer and self._writer.consultant.breakdown:
+            yield f"The search went on without the model: {self._writer.consultant.breakdown}"
+        elif self._writer and self._writer.obstacle:
+            yield f"The model could not write every step: {self._writer.obstacle}."
+
     def _judge_of(self, consultant: Consultant, allowance: Allowance) -> Judge | None:
+        # An endpoint has to be asked for its identity.
+        if not tunings_folder().exists():
+            return None
         try:
             tuning = load_tuning(consultant.model.identity)
         except WarpwiseError as error:

@@ -66,7 +66,8 @@ def teach_with(
         except OutOfTimeError:
             trajectory.refusals.append("the time ran out")
     breakdown = str(consultant.breakdown) if consultant.breakdown else None
-    return Teaching(tuple(trajectory.kept), consultant.calls, tuple(trajectory.refusals), breakdown)
+    notes = tuple(dict.fromkeys(trajectory.notes))
+    return Teaching(tuple(trajectory.kept), consultant.calls, tuple(trajectory.refusals), notes, breakdown)
 
 
 class _Trajectory:
@@ -75,6 +76,7 @@ class _Trajectory:
     ) -> None:
         self.kept: list[TaughtStep] = []
         self.refusals: list[str] = []
+        self.notes: list[str] = []
         self._state = Variant(assessing.assess(edition, None))
         self._seen = {self._state.key}
         self._fruitless: list[str] = []
@@ -104,20 +106,19 @@ class _Trajectory:
         return self._repaired(outcome.repair) if isinstance(outcome, Rejected) and outcome.repair else outcome
 
     def _keep(self, task: Task, written: Written, known: list[str]) -> None:
-        """A step that lost is kept too, as a warning, but it founds no technique."""
         parent, step = self._state, parse_step(written.answer)
-        technique = self._technique_of(step, known)
-        variant = Variant(written.assessment, Step(parent, Move(technique, by_model=True), 0, written.rewrite))
+        variant = Variant(written.assessment, Step(parent, Move(step.technique, by_model=True), 0, written.rewrite))
         if (result := self._gain(parent, variant)) is None:
             return
         gain, is_measured = result
-        if gain > DEAD_BAND:
-            self._state, self._fruitless = variant, []
-        else:
+        if gain <= DEAD_BAND:
+            # A loss would tell more of the teacher than of the technique.
             self._fruitless.append(step.technique)
-            if technique not in known:
-                self.refusals.append(f"{technique} is new, and gained nothing")
-                return
+            self.refusals.append(f"{step.technique} gained nothing")
+            return
+        technique = self._technique_of(step, known)
+        self._state = Variant(written.assessment, Step(parent, Move(technique, by_model=True), 0, written.rewrite))
+        self._fruitless = []
         lesson = Lesson(
             family=digest(parent.key, variant.key, parent.edition.request.device.key),
             follows=parent.step.move.technique if parent.step else START,
@@ -147,7 +148,8 @@ class _Trajectory:
         self._consultant.model.stop()
         try:
             outcome = compare_on_gpu(pairs, parent.edition.request.device, self._gpu)
-        except WarpwiseError:
+        except WarpwiseError as error:
+            self.notes.append(f"The GPU could not time a step: {error}")
             return variant.gain, False
         if outcome.speedup is None:
             self.refusals.append(f"it differs on the GPU: {outcome.difference}")

@@ -49,6 +49,11 @@ class ModelWriter:
         """Why the model could not be asked for a rewrite, or could not finish one."""
         self._workshop = workshop
         self._allow_fast = allow_fast
+        self._is_replaceable = True
+
+    @property
+    def can_write(self) -> bool:
+        return self._is_replaceable and not self.consultant.breakdown
 
     def task(self, parent: Variant) -> Task | None:
         """None if no answer could take the kernel's place."""
@@ -58,7 +63,7 @@ class ModelWriter:
             if any(workload.source.path != subject.source.path for workload in subject.workloads):
                 raise InputError(f"{subject.kernel.name} is launched from another file")
         except InputError as error:
-            self.obstacle = error.message
+            self.obstacle, self._is_replaceable = error.message, False
             return None
         return task_of(subject, parent.longest_forecast)
 

@@ -23,8 +23,12 @@ class Tuning:
     """The measured pairs that the temperature and the weight were fitted to."""
 
 
+def tunings_folder() -> Path:
+    return warpwise_home() / "tuned"
+
+
 def tuning_folder(identity: str) -> Path:
-    return warpwise_home() / "tuned" / identity
+    return tunings_folder() / identity
 
 
 def load_tuning(identity: str) -> Tuning:
@@ -43,7 +47,11 @@ def load_tuning(identity: str) -> Tuning:
             "weight": float(weight),
             "pairs": int(pairs),
         } if 0 < temperature < inf and 0 <= weight <= 1:
-            return Tuning(adapter and str(path.with_name(Path(adapter).name).absolute()), temperature, weight, pairs)
+            file = (path.parent / Path(adapter).name).absolute() if adapter else None
+            if file and not file.is_file():
+                # The temperature and the weight mean nothing without the adapter that they were fitted to.
+                return Tuning()
+            return Tuning(str(file) if file else None, temperature, weight, pairs)
     remedy = "delete it, and run `warpwise train --language-model` again"
     raise InputError(f"it is damaged, or from a later warpwise; {remedy}", str(path))
 

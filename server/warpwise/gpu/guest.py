@@ -42,7 +42,8 @@ class Guest:
         with ExitStack() as held:
             try:
                 held.enter_context(lock.acquire(timeout=LOCK_LIMIT_S))
-                wait_for_models(LOCK_LIMIT_S)
+                if not wait_for_models(LOCK_LIMIT_S):
+                    raise GpuBusyError(f"a model on this machine has been writing one answer for {LOCK_LIMIT_S:.0f} s")
             except Timeout:
                 raise GpuBusyError(f"another warpwise has kept the GPU busy for {LOCK_LIMIT_S:.0f} s") from None
             except OSError as error:

@@ -20,11 +20,15 @@ def timing_lock(place: str) -> FileLock:
     return _lock(f"warpwise-gpu-{place}.lock")
 
 
-def wait_for_models(limit_s: float) -> None:
-    """With a timing lock held. Raises `filelock.Timeout`."""
+def wait_for_models(limit_s: float) -> bool:
+    """With a timing lock held. False if one of them does not pause in time."""
     for lock in _model_locks():
-        with lock.acquire(timeout=limit_s):
-            pass
+        try:
+            lock.acquire(timeout=limit_s)
+        except Timeout:
+            return False
+        lock.release()
+    return True
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -26,8 +26,13 @@ _BAD_REQUEST = 400
 def complete(url: str, name: str, messages: tuple[Message, ...], grammar: str, max_tokens: int, seed: int) -> str:
     # llama-server reads the first key and vLLM the second. Ollama takes no grammar.
     held = {"grammar": grammar, "structured_outputs": {"grammar": grammar}}
+    ask = partial(_chat, url, name, messages, max_tokens=max_tokens, seed=seed % _SEEDS, temperature=_TEMPERATURE)
     with _understood(url):
-        choice = _chat(url, name, messages, max_tokens=max_tokens, seed=seed % _SEEDS, temperature=_TEMPERATURE, **held)
+        try:
+            choice = ask(**held)
+        except AnswerError:
+            # A strict server refuses keys that it does not know.
+            choice = ask()
         if choice["finish_reason"] == "length":
             raise AnswerError(f"the model's answer was not finished after {max_tokens} tokens")
         return str(choice["message"]["content"] or "")

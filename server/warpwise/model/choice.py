@@ -1,6 +1,7 @@
 """Which model is used. A model is named by its name in the catalogue, a GGUF file's path, or an endpoint's address."""
 
 import json
+import os
 from pathlib import Path
 
 from warpwise.domain.errors import InputError
@@ -28,9 +29,14 @@ def required_model(name: str | None) -> str:
     raise InputError("this needs a model: name one with --model, or run `warpwise model download`")
 
 
+def is_file(name: str) -> bool:
+    """`Path.is_file` raises for a name that is too long."""
+    return os.path.isfile(name)  # noqa: PTH113
+
+
 def location_of(name: str) -> str:
     """A path or an address."""
-    known = None if Path(name).is_file() else hub_model(name)
+    known = None if is_file(name) else hub_model(name)
     return str(known.path) if known else name
 
 

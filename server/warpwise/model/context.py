@@ -93,7 +93,7 @@ class Context:
         if path and path not in self._adapters:
             adapter = llama.llama_adapter_lora_init(self._model.model, bytes(Path(path)))
             if not adapter:
-                raise InputError("llama.cpp cannot load this adapter; run `warpwise train --language-model`", path)
+                raise InputError("llama.cpp cannot load this adapter; delete it, and train again", path)
             self._adapters[path] = adapter
         chosen = [self._adapters[path]] if path else []
         adapters, scales = (llama.llama_adapter_lora_p_ctypes * 1)(*chosen), (ctypes.c_float * 1)(1.0)

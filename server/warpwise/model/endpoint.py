@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from warpwise.domain.errors import InputError, UnsupportedError
@@ -32,7 +33,7 @@ def endpoint_at(text: str) -> Endpoint:
         is_plain = parts.hostname and parts.port != 0 and not (parts.query or "@" in parts.netloc)
     except ValueError:
         is_plain = False
-    if not is_plain:
+    if not is_plain or not all("!" <= each <= "~" for each in text.partition("#")[0]):
         remedy = f"a key goes in {chat_api.KEY_VARIABLE}"
         raise InputError(f"an endpoint is written as http://HOST:PORT/v1#MODEL, with no password or query; {remedy}")
     path = parts.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
@@ -43,9 +44,14 @@ class EndpointModel(ModelWorker):
     """A `LanguageModel`. Nothing is sent before the first request."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.identity = hashlib.sha256(f"{endpoint.url}#{endpoint.name}".encode(errors="replace")).hexdigest()[:16]
         self._where = (endpoint.url, endpoint.name)
         super().__init__(endpoint.url, "the request broke down ({})")
+
+    @cached_property
+    def identity(self) -> str:
+        """Another model may be served at the same address tomorrow."""
+        place = f"{self._where[0]}#{self.served_name(GREETING_LIMIT_S)}"
+        return hashlib.sha256(place.encode(errors="replace")).hexdigest()[:16]
 
     def served_name(self, limit_s: float) -> str:
         """Raises unless the server answers, and has the model."""

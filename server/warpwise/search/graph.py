@@ -25,6 +25,8 @@ _DOUBT = 4.0
 _DOUBT_SPREAD = 0.25
 _OPTIMISM = 0.5
 _NO_EDGE_SHARE = 0.7
+_KIN = {"two_pass_reduction": "expose_parallelism"}
+"""For a technique that the corpus never used, one that mends the same weakness. Their priors are alike."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class ReasoningGraph:
 
     def prior(self, follows: str, technique: str, limit: str | None) -> float:
         """The log gain to hope for. Never zero, since a user's kernel may be anywhere along a path."""
+        technique = _KIN.get(technique, technique)
         mean, spread = self.expected_gain(follows, technique, limit)
         has_edge = any(lesson.follows == follows for lesson in self._by_technique[technique])
         return (max(mean, 0.0) + _OPTIMISM * spread) * (1.0 if has_edge else _NO_EDGE_SHARE)

@@ -21,7 +21,7 @@ _TURNS_AFTER_MODEL = 4
 _MOST_FAILED_CHOICES = 2
 _GUIDE_OPTIONS = 8
 # A question costs as much as dozens of mechanical candidates, so the easy gains are taken first.
-_TURNS_BEFORE_GUIDE = 4
+_TURNS_BEFORE_GUIDE = 8
 _LUCK = 0.15
 _EXPECTED = 48
 # A technique's first use may take the place of the steps before it, so it need not start from the best state.
@@ -43,7 +43,8 @@ class Search(Generic[State]):
         """The mechanical candidates since the best last changed."""
         self._problem = problem
         self._graph = graph
-        self._random = Random(seed)
+        # Apart, so that a model which is never asked changes nothing.
+        self._random = {False: Random(seed), True: Random(f"model {seed}")}
         self._guide = guide
         self._nodes: dict[str, Node[State]] = {}
         self._open: list[Arm[State]] = []
@@ -92,6 +93,10 @@ class Search(Generic[State]):
         self._open = [arm for arm in self._open if arm.left]
         arms = sorted((arm for arm in self._open if arm.move.by_model == by_model and arm.node in values), key=rank)
         while arms:
+            if by_model and arms[0].move not in self._problem.moves(arms[0].node.candidate.state):
+                # The model has broken down.
+                arms.pop(0).left = []
+                continue
             if by_model and self._guide and not arms[0].node.guided:
                 self._consult(self._guide, arms[0].node)
                 arms.sort(key=rank)
@@ -208,5 +213,5 @@ class Search(Generic[State]):
         for move in self._problem.moves(candidate.state) if len(node.techniques) < MAX_STEPS else ():
             prior = self._graph.prior(follows, move.technique, candidate.limit)
             choices = list(range(1 if move.by_model else MAX_CHOICES))
-            self._open.append(Arm(node, move, prior, self._random.lognormvariate(0, _LUCK), choices))
+            self._open.append(Arm(node, move, prior, self._random[move.by_model].lognormvariate(0, _LUCK), choices))
             self._open[-1].reconsider(self._tried[move])

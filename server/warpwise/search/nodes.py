@@ -26,7 +26,7 @@ _PARAMETER_SHARE = 0.1
 _SECOND_USE_SHARE = 0.4
 _TWIN_WEIGHT = 3.0
 _UNLIKENESS = 4.0
-# However sure the guide is, a move keeps the rest of its prior.
+# However sure the guide is, it can only halve a prior or double it.
 _GUIDE_SHARE = 0.5
 
 
@@ -35,9 +35,9 @@ def reward(speedup: float) -> float:
     return copysign(max(abs(log(speedup)) - log(DEAD_BAND), 0.0), log(speedup))
 
 
-def _favour(odds: float, options: int) -> float:
+def favour_of(odds: float, options: int) -> float:
     """1 for even odds."""
-    return 1 - _GUIDE_SHARE + _GUIDE_SHARE * odds * options
+    return min(1 - _GUIDE_SHARE + _GUIDE_SHARE * odds * options, 1 / (1 - _GUIDE_SHARE))
 
 
 @dataclass(eq=False)
@@ -111,11 +111,11 @@ class Arm(Generic[State]):
 
     def favour(self, odds: float, options: int) -> None:
         """Takes in the guide's odds for this move among so many."""
-        self.prior *= _favour(odds, options)
+        self.prior *= favour_of(odds, options)
 
     def order_choices(self, odds: Sequence[float]) -> None:
         """By the guide's odds, times a prior that falls with the technique's own order."""
-        favours = {choice: _favour(each, len(odds)) for choice, each in enumerate(odds)}
+        favours = {choice: favour_of(each, len(odds)) for choice, each in enumerate(odds)}
         self.left.sort(key=lambda choice: -favours.get(choice, 0.0) / (1 + choice))
 
     def reconsider(self, tried: Sequence["Arm[State]"]) -> None:
