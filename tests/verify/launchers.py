@@ -98,7 +98,7 @@ SCALE = """__global__ void scale(float* a, int rows, int cols) {
         if (c < cols) a[(size_t)r * cols + c] *= r + 1;
 }
 void run(float* a, int rows, int cols) {
-    dim3 block(32, 8), grid((cols + 31) / 32, min((rows + 7) / 8, 65535));
+    dim3 block(32, 8), grid((cols + 31) / 32, (rows + 7) / 8 < 65535 ? (rows + 7) / 8 : 65535);
     scale<<<grid, block>>>(a, rows, cols);
 }
 """

@@ -139,6 +139,7 @@ class Paths:
         """Each with the sizes that it may be compared with."""
         known = HostCode(self._pairing.original).compared_numbers
         in_host = {number for rival in self._pairing.rivals for number in HostCode(rival).compared_numbers} - known
+        in_host -= self._capped_grids() if in_host else set()
         found = {(number, tuple(self._sizes.names)) for number in in_host}
         found |= {(number, (name,)) for number in in_host for name in self._sizes.names if self._reaches(name, number)}
         originals = self._runner.kept[0].original.programs.values()
@@ -148,6 +149,13 @@ class Paths:
         # Tiles cover a kernel's small numbers, but not those that a host's loop compares its counter with.
         of_loops = set() if isinstance(self._pairing.original, Workload) else in_host
         return sorted((x, names) for x, names in found if (x > _MOST_THREADS_PER_BLOCK or x in of_loops) and names)
+
+    def _capped_grids(self) -> set[int]:
+        """The most blocks that a sequence's grids get. What lies past those numbers is a second trip."""
+        rival, original = self._pairing.rivals[0], self._pairing.original
+        names = () if isinstance(rival, Workload) else self._sizes.names
+        far = ((far_size(original, self._sizes, name), name) for name in names)
+        return {cap.blocks for size, name in far if size for cap in _caps(rival, size, name)}
 
     def _reaches(self, name: str, value: int) -> bool:
         return self._sizes.stated_values(name)[-1] > value
