@@ -8,12 +8,12 @@ from warpwise.cli.diffs import new_file_diff, print_diff, unified_diff
 from warpwise.cli.kernels import gpu_for, request_for, target_device
 from warpwise.cli.output import DONE, print_json, remark, report_error
 from warpwise.cli.progress import progress_bar
-from warpwise.cli.saving import check_writable, create, save
+from warpwise.cli.saving import check_writable, save
 from warpwise.domain.errors import InputError, WarpwiseError
 from warpwise.engine import jobs, port_wording, wording
 from warpwise.engine.ports import Port, PortProgress, PortTime
 from warpwise.engine.requests import Request
-from warpwise.source.text import identity
+from warpwise.source.text import create_file, identity
 from warpwise.workers.worker import Worker
 
 
@@ -61,7 +61,7 @@ def _take(result: Port, request: Request, arguments: Namespace) -> None:
     if arguments.output:
         save([(arguments.output, result.text, None)])
     elif arguments.write and result.before is None:
-        create(Path(result.path), result.text)
+        create_file(Path(result.path), result.text)
     elif arguments.write:
         save([(Path(result.path), result.text, result.before)])
     written = str(arguments.output or result.path)
@@ -113,5 +113,5 @@ def _time_fields(time: PortTime) -> dict[str, object]:
         "launches": time.launches,
         "bytes_in": time.bytes_in,
         "bytes_out": time.bytes_out,
-        "copies_cost_more": time.copy_us > time.saved_us,
+        "copies_cost_more": time.copies_cost_more,
     }

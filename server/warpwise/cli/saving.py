@@ -35,17 +35,6 @@ def save(files: Sequence[tuple[Path, str, str | None]]) -> None:
         undoing.pop_all()
 
 
-def create(path: Path, text: str) -> None:
-    """Never over a file, even one that has appeared meanwhile."""
-    try:
-        with path.open("xb") as file:
-            file.write(encode(text))
-    except FileExistsError:
-        raise InputError("it has appeared meanwhile, so nothing was overwritten", str(path)) from None
-    except OSError as error:
-        raise InputError(f"cannot write it: {error.strerror}", str(path)) from None
-
-
 def _write(path: Path, text: str) -> None:
     if path.is_file() or not path.exists():
         write_whole(path, encode(text))

@@ -115,9 +115,9 @@ def optimize(
 
 
 def serial_functions(request: Request) -> tuple[SerialFunction, ...]:
-    from warpwise.engine import porting
+    from warpwise.engine import port_listing
 
-    return porting.serial_functions(request)
+    return port_listing.serial_functions(request)
 
 
 def port(

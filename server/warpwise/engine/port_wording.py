@@ -44,7 +44,7 @@ def gain(port: Port) -> str:
     even = f"The wrapper gains only if a call takes over {duration(time.total_us)} on your CPU"
     if time.saved_us <= 0:
         return f"The kernels alone are likely to be slower than the CPU at this size. {even}. {basis}"
-    if time.copy_us > time.saved_us:
+    if time.copies_cost_more:
         advice = f"keep the data on the device and call {port.launcher}"
         return f"The copies are likely to cost more than the kernels save: {advice}. {even}. {basis}"
     return f"{even}, which is likely. {basis}"
@@ -56,8 +56,18 @@ def kernel(each: PortedKernel) -> str:
     return f"{each.name}{origin}: {_KINDS[each.kind]}{steps}"
 
 
+def verification(port: Port) -> str:
+    again = " The optimised port was then verified against that one." * any(each.steps for each in port.kernels)
+    return f"Verified against the function itself, run as one thread. {port.verification}{again}"
+
+
+def numerics(port: Port) -> str:
+    """The reference is compiled for the GPU too."""
+    return f"{NUMERICS[port.numerics]} A CPU's floats may differ from both in their last digits."
+
+
 def details(port: Port) -> Iterator[str]:
     yield gain(port)
-    yield f"Verified against the function itself, run as one thread. {port.verification} {NUMERICS[port.numerics]}"
+    yield f"{verification(port)} {numerics(port)}"
     yield from (f"Before you accept: {each}." for each in port.conditions)
     yield from port.notes

@@ -1,7 +1,7 @@
 """Port one function: draft it, verify it against itself, optimise it, and say what it gains."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from statistics import geometric_mean
@@ -15,7 +15,7 @@ from warpwise.engine.offers import SearchOptions
 from warpwise.engine.port_checks import Version, target_path, target_request
 from warpwise.engine.port_search import Searched, search_kernels
 from warpwise.engine.port_writer import PortWriter
-from warpwise.engine.ports import Port, PortedKernel, PortProgress, SerialFunction
+from warpwise.engine.ports import Port, PortedKernel, PortProgress
 from warpwise.engine.requests import Request
 from warpwise.gpu.local import GpuChoice
 from warpwise.model.protocol import LanguageModel
@@ -23,21 +23,16 @@ from warpwise.port.assembling import is_in_place
 from warpwise.port.caveats import conditions_of, notes_of
 from warpwise.port.declining import BeyondAnalysisError, DeclinedError
 from warpwise.port.drafting import Draft, Drafting
-from warpwise.port.locating import candidates_in, function_named
+from warpwise.port.locating import function_named
 from warpwise.port.lowering import lower
 from warpwise.port.specs import workload_of
 from warpwise.verify.assumptions import NO_OVERLAP
+from warpwise.workload.comment import comment_above
 from warpwise.workload.spec import Spec, load_spec, project_spec
 
 # A search may run on past its budget for a verdict that is under way.
 _SLACK_S = 8.0
 _MODEL_SHARE = 0.8
-
-
-def serial_functions(request: Request) -> tuple[SerialFunction, ...]:
-    return tuple(
-        SerialFunction(each.declaration.qualified_name, each.lines) for each in candidates_in(source_of(request))
-    )
 
 
 def port(
@@ -87,7 +82,9 @@ class Porting:
         deadline = self._began + self._options.budget_s - checking_s - _SLACK_S
         self._report("Optimising")
         model, notes = self._model if self._options.max_candidates != 0 else (None, [])
-        searched = search_kernels(first, model, self._options, self._gpu, deadline, self._report)
+        searched = search_kernels(
+            first, draft.device_side.kernels, model, self._options, self._gpu, deadline, self._report
+        )
         port = replace(
             port,
             candidates=searched.candidates,
@@ -102,10 +99,7 @@ class Porting:
 
     def _first_port(self, drafting: Drafting) -> tuple[Draft, Version, Verdict]:
         try:
-            draft = drafting.by_analysis()
-            version = self._version_of(drafting, draft)
-            self._report("Verifying against the serial function")
-            return draft, version, self._verdict_on(draft, version)
+            return self._by_analysis(drafting)
         except BeyondAnalysisError as obstacle:
             model, _ = self._model
             if model is None:
@@ -119,17 +113,28 @@ class Porting:
                 raise DeclinedError(reason, obstacle.path, obstacle.line) from None
             return written
 
-    def _verdict_on(self, draft: Draft, version: Version) -> Verdict:
-        try:
-            verdict = version.against(version.with_text(draft.reference))
-        except CompileError as error:
-            raise DeclinedError(f"it does not compile as device code: {error.message}") from None
+    def _by_analysis(self, drafting: Drafting) -> tuple[Draft, Version, Verdict]:
+        """Some algorithms magnify rounding, so a port that differs is tried again with its sums in order."""
+        draft, version, verdict = self._checked(drafting, drafting.by_analysis())
+        if verdict.outcome == "different" and any(
+            each.kind in ("reduction", "prefix_sum") for each in draft.device_side.kernels
+        ):
+            with suppress(BeyondAnalysisError):
+                draft, version, verdict = self._checked(drafting, drafting.by_analysis(keeps_order=True))
         if verdict.outcome == "different":
             raise BeyondAnalysisError(f"the parallel version did not give its results: {verdict.reason}")
         if verdict.outcome == "undecided":
             advice = "If it needs certain sizes or data, give them with --set or in a spec"
             raise DeclinedError(f"the port could not be checked: {verdict.reason.rstrip('.')}. {advice}")
-        return verdict
+        return draft, version, verdict
+
+    def _checked(self, drafting: Drafting, draft: Draft) -> tuple[Draft, Version, Verdict]:
+        version = self._version_of(drafting, draft)
+        self._report("Verifying against the serial function")
+        try:
+            return draft, version, version.against(version.with_text(draft.reference))
+        except CompileError as error:
+            raise DeclinedError(f"it does not compile as device code: {error.message}") from None
 
     def _version_of(self, drafting: Drafting, draft: Draft) -> Version:
         request, located = self._request, self._located
@@ -139,7 +144,7 @@ class Porting:
             else project_spec(request.path, located.declaration.qualified_name)
         )
         given = given if given and (request.spec_path or given.kernel) else Spec()
-        stated: dict[str, int | float] = {}
+        stated = comment_above(self._source, located.head[0].start, located.line).values
         try:
             workload = workload_of(drafting.extents, draft.serial.parameters, given, {**stated, **request.settings})
         except WarpwiseError as error:
@@ -187,7 +192,7 @@ class Porting:
             times=times,
             speedup=speedup,
             numerics=max(port.numerics, verdict.numerics, key=order.index),
-            conditions=tuple(dict.fromkeys((*port.conditions, *_assumptions(verdict)))),
+            conditions=tuple(dict.fromkeys((*port.conditions, *searched.conditions, *_assumptions(verdict)))),
         )
 
     def _report(self, activity: str) -> None:

@@ -46,6 +46,10 @@ class PortTime:
         """By the kernels, on the assumed CPU."""
         return self.operations / CPU_OPERATIONS_PER_NS / 1e3 - self.kernel_us
 
+    @property
+    def copies_cost_more(self) -> bool:
+        return self.copy_us > self.saved_us
+
 
 @dataclass(frozen=True)
 class PortedKernel:

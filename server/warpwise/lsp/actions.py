@@ -11,6 +11,7 @@ from warpwise.engine.reports import KernelOutline, KernelReport
 from warpwise.lsp import commands
 from warpwise.lsp.diagnostics import finding_diagnostics
 from warpwise.lsp.optimizing import Optimizer
+from warpwise.lsp.porting import Porter
 from warpwise.lsp.session import Session
 from warpwise.lsp.snapshots import Snapshot
 from warpwise.lsp.views import touches
@@ -25,8 +26,8 @@ _MOST_KERNELS = 2
 
 
 class Actions:
-    def __init__(self, session: Session, optimizer: Optimizer) -> None:
-        self._optimizer = optimizer
+    def __init__(self, session: Session, optimizer: Optimizer, porter: Porter) -> None:
+        self._optimizer, self._porter = optimizer, porter
         self._session = session
         self._titles: dict[bool, dict[str, str]] = {}
         self._trying: dict[tuple[str, int, int], asyncio.Task[None]] = {}
@@ -39,7 +40,7 @@ class Actions:
             params.text_document.uri, lambda each: touches(each, params.range)
         )
         kernels = [each for each in snapshot.kernels if touches(each, params.range)] if snapshot else []
-        actions: list[types.CodeAction] = []
+        actions = await self._porter.actions(params)
         for kernel in kernels:
             if snapshot and isinstance(report := snapshot.report_of(kernel), KernelReport):
                 actions += self._pending_rewrite(snapshot, kernel)

@@ -7,6 +7,8 @@ from warpwise.lsp.snapshots import Snapshot
 
 OPTIMIZE = "warpwise.optimize"
 APPLY_REWRITE = "warpwise.applyRewrite"
+PORT = "warpwise.port"
+APPLY_PORT = "warpwise.applyPort"
 BENCHMARK = "warpwise.benchmark"
 EXPLAIN = "warpwise.explain"
 SET_WORKLOAD = "warpwise.setWorkload"

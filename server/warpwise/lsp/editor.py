@@ -98,6 +98,24 @@ class Editor:
         )
         if self._capability("workspace.workspace_edit.document_changes") is False:
             edit = types.WorkspaceEdit(changes={uri: edits for uri, _, edits in changes})
+        return await self._send(edit, label)
+
+    @property
+    def creates_files(self) -> bool:
+        operations = self._capability("workspace.workspace_edit.resource_operations") or ()
+        return types.ResourceOperationKind.Create in operations
+
+    async def create(self, uri: str, text: str, label: str) -> bool:
+        """The editor refuses if the file is there by then."""
+        start = types.Position(0, 0)
+        filling = [types.TextEdit(types.Range(start, start), text)]
+        creating = types.CreateFile(uri, options=types.CreateFileOptions(overwrite=False, ignore_if_exists=False))
+        document = types.OptionalVersionedTextDocumentIdentifier(uri, None)
+        return await self._send(
+            types.WorkspaceEdit(document_changes=[creating, types.TextDocumentEdit(document, filling)]), label
+        )
+
+    async def _send(self, edit: types.WorkspaceEdit, label: str) -> bool:
         try:
             return (await self._server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit, label))).applied
         except JsonRpcException:

@@ -13,7 +13,7 @@ from warpwise.engine.offers import FileEdit
 from warpwise.lsp.editor import Editor
 from warpwise.lsp.snapshots import Snapshot
 from warpwise.lsp.text import BOM, Text, is_same_code
-from warpwise.source.text import decode, encode, read_bytes
+from warpwise.source.text import create_file, decode, encode, read_bytes
 
 
 def path_of(uri: str) -> str:
@@ -72,6 +72,19 @@ class Files:
         if not await self._editor.apply([self._change(edit) for edit in edits], label):
             self._editor.warn(f"{label}: the editor did not apply the edit, so nothing changed.")
             return False
+        return True
+
+    async def create(self, path: str, text: str, label: str) -> bool:
+        """Never over a file. An editor that cannot create one has it written for it."""
+        if self.open_at(path) or Path(path).exists():
+            self._editor.warn(f"{label}: {Path(path).name} has appeared meanwhile, so nothing was overwritten.")
+            return False
+        if not self._editor.creates_files:
+            create_file(Path(path), text)
+        elif not await self._editor.create(self.uri_of(path), sendable(text), label):
+            self._editor.warn(f"{label}: the editor did not apply the edit, so nothing changed.")
+            return False
+        self._editor.reveal(self.uri_of(path), types.Range(types.Position(0, 0), types.Position(0, 0)))
         return True
 
     def _change(self, edit: FileEdit) -> tuple[str, int | None, list[types.TextEdit]]:

@@ -17,6 +17,7 @@ from warpwise.lsp import actions, commands, hovers, panels, views, workloads
 from warpwise.lsp.benchmarking import Benchmarker
 from warpwise.lsp.files import sendable
 from warpwise.lsp.optimizing import Optimizer
+from warpwise.lsp.porting import Porter
 from warpwise.lsp.protocol import Protocol, RequestFailedError, is_worth_logging
 from warpwise.lsp.session import Session
 from warpwise.lsp.snapshots import Snapshot, Wanted
@@ -37,12 +38,12 @@ def serve(replies: BinaryIO, worker: Worker) -> None:
     server = LanguageServer("warpwise", version("warpwise"), text_document_sync_kind=sync, protocol_cls=Protocol)
     logging.getLogger("pygls.protocol.json_rpc").addFilter(is_worth_logging)
     session = Session(server, worker)
-    benchmarker, optimizer = Benchmarker(session), Optimizer(session)
+    benchmarker, optimizer, porter = Benchmarker(session), Optimizer(session), Porter(session)
     _follow_settings(server, session)
     _follow_documents(server, session, benchmarker)
     _show_reports(server, session)
-    _offer_actions(server, actions.Actions(session, optimizer))
-    _run_commands(server, session, benchmarker, optimizer)
+    _offer_actions(server, actions.Actions(session, optimizer, porter))
+    _run_commands(server, session, benchmarker, optimizer, porter)
     _answer(server, "warpwise/report", partial(panels.report, session, optimizer.last_searches))
     _answer(server, "warpwise/ptx", partial(panels.ptx, session))
     server.start_io(sys.stdin.buffer, replies)
@@ -143,13 +144,17 @@ def _offer_actions(server: LanguageServer, offered: actions.Actions) -> None:
         return await offered.at(params)
 
 
-def _run_commands(server: LanguageServer, session: Session, benchmarker: Benchmarker, optimizer: Optimizer) -> None:
+def _run_commands(
+    server: LanguageServer, session: Session, benchmarker: Benchmarker, optimizer: Optimizer, porter: Porter
+) -> None:
     async def explain(target: object, _token: types.ProgressToken | None) -> None:
         session.editor.tell(hovers.explanation(*await session.find_kernel(target), "plain"))
 
     handlers: dict[str, Callable[[object, types.ProgressToken | None], Any]] = {
         commands.OPTIMIZE: optimizer.optimize,
         commands.APPLY_REWRITE: optimizer.accept,
+        commands.PORT: porter.port,
+        commands.APPLY_PORT: porter.accept,
         commands.BENCHMARK: benchmarker.benchmark,
         commands.EXPLAIN: explain,
         commands.SET_WORKLOAD: partial(workloads.set_workload, session),

@@ -161,7 +161,10 @@ class Session:
 
     def _look_at_text_again(self, snapshot: Snapshot, pause_s: float = 0.0) -> None:
         self.documents.put(
-            replace(snapshot, request=self.request_now(snapshot), outline=None, results={}, stale={}), pause_s
+            replace(
+                snapshot, request=self.request_now(snapshot), outline=None, results={}, stale={}, serial_functions=None
+            ),
+            pause_s,
         )
 
     def _users_of(self, *versions: Snapshot) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from warpwise.domain.errors import WarpwiseError
 from warpwise.domain.verdict import Fault
+from warpwise.engine.ports import SerialFunction
 from warpwise.engine.reports import KernelOutline, KernelReport, LaunchReport, Outline
 from warpwise.engine.requests import Request
 from warpwise.lsp.text import Text
@@ -57,6 +58,8 @@ class Snapshot:
     results: dict[int, Result] = field(default_factory=dict)
     stale: dict[KernelKey, LastGood] = field(default_factory=dict)
     """For the kernels that had a forecast, and have none in this version."""
+    serial_functions: tuple[SerialFunction, ...] | None = None
+    """Once a code action has asked for them."""
 
     @property
     def kernels(self) -> tuple[KernelOutline, ...]:

@@ -20,7 +20,8 @@ CUDA_SUFFIXES = (".cu", ".cuh")
 _HEADERS = {
     "algorithm": {"max", "min"}, "cfloat": {"FLT_MAX", "FLT_MIN", "FLT_EPSILON", "DBL_MAX", "DBL_MIN", "DBL_EPSILON"},
     "climits": {"INT_MAX", "INT_MIN", "UINT_MAX", "LLONG_MAX", "LLONG_MIN", "ULLONG_MAX", "LONG_MAX", "LONG_MIN"},
-    "cmath": {"INFINITY", "NAN", "M_PI", "HUGE_VAL"}, "cstdio": {"fprintf"}, "cstdlib": {"abort"}, "cassert": {"assert"},
+    "cmath": {"INFINITY", "NAN", "M_PI", "HUGE_VAL"}, "cstdio": {"fprintf"},
+    "cstdlib": {"abort"}, "cassert": {"assert"},
     "cstdint": {f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)},
 }  # fmt: skip
 
@@ -105,7 +106,7 @@ def _new_file(lowered: Lowered, wrapper: Wrapper, words: set[str]) -> Frame:
     surroundings = list(_surroundings(lowered, words))
     namespace = "::".join(located.declaration.namespace)
     includes = ["#include <cuda_runtime.h>", *_includes(words, "\n".join(surroundings))]
-    opening = f"// {located.name} from {Path(located.path).name}, on the GPU. Build this file with nvcc, in place of that function."
+    opening = f"// {located.name} from {Path(located.path).name}, on the GPU. Build it with nvcc, in that one's place."
     top = (opening, "\n".join(includes), *surroundings, *[f"namespace {namespace} {{"] * bool(namespace), "")
     rest = ("", *wrapper.helpers, braced(head, _indented(wrapper, style.indent), style), *["}"] * bool(namespace))
     ending = newline(lowered.reader.code, located.head[0].start)
@@ -210,7 +211,8 @@ def _declaration(definition: Definition, lowered: Lowered) -> str:
                 line,
             )
         extents = "".join(f"[{text_of(each)}]" for each in declare.extents)
-        return f"extern {chr(34) + 'C' + chr(34) + ' ' if lowered.located.is_c else ''}{declare.type.plain} {declare.name}{extents};"
+        linkage = 'extern "C"' if lowered.located.is_c else "extern"
+        return _in_namespace(f"{linkage} {declare.type.plain} {declare.name}{extents};", definition)
     text = definition.text if definition.text.rstrip().endswith(";") else f"{definition.text};"
     return _in_namespace(text, definition)
 

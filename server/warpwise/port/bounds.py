@@ -99,7 +99,8 @@ class Bounds:
         variable = scope.variables.get(part.text) if isinstance(part, Name) else None
         if variable and isinstance(loop := variable.statement, Loop):
             start, end, step = map(scope.value, (loop.start, loop.end, loop.step))
-            yield start if not rises else end - 1 if step.constant == 1 else start + (end - start - 1) // step * step
+            is_regular = step.constant != 1 and all(map(self.is_fixed, (start + end + step).atoms))
+            yield start if not rises else start + (end - start - 1) // step * step if is_regular else end - 1
         elif isinstance(part, Remainder):
             yield part.divisor - 1 if rises else number(0)
             yield from [part.dividend] * (rises and all(map(self._is_plain(scope), part.dividend.atoms)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from warpwise.ir.nodes import Cast, Expr
+from warpwise.ir.nodes import ZERO, Cast, Choice, Expr, Node
 from warpwise.ir.printing import text_of
 from warpwise.ir.tree import mapped
 from warpwise.port.assembling import is_in_place
@@ -48,4 +48,11 @@ def notes_of(drafting: Drafting) -> Iterator[str]:
 
 
 def _plain(value: Expr) -> str:
-    return text_of(mapped(value, lambda node: node.operand if isinstance(node, Cast) else None))
+    return text_of(mapped(value, _without_noise))
+
+
+def _without_noise(node: Node) -> Expr | None:
+    """Casts, and the tests for sizes at which nothing is touched."""
+    if isinstance(node, Choice) and node.otherwise == ZERO:
+        return node.then
+    return node.operand if isinstance(node, Cast) else None

@@ -154,8 +154,8 @@ class Collective:
             for name, type in self._types.items()
         )
         joining = self._joined(self._in_shared(_THREAD), self._in_shared(_THREAD + Name(half)))
-        first, *rest = (*arrays, *code(text, stores=self._copy(self._in_shared(_THREAD), places), joining=joining))
-        return (commented(first, ""), *rest)
+        body = (*arrays, *code(text, stores=self._copy(self._in_shared(_THREAD), places), joining=joining))
+        return (commented(body[0], ""), *body[1:])
 
     def _exclusive_scan(self, carries: Places) -> Body:
         """Each scalar goes from its own turn's term to the total of all the turns before."""

@@ -42,10 +42,10 @@ class Drafting:
             self.written = {name for name, each in self.extents.all.items() if each.is_written}
         self.launcher = serial.names.fresh(f"{serial.name}_launch")
 
-    def by_analysis(self) -> Draft:
+    def by_analysis(self, keeps_order: bool = False) -> Draft:
         """Raises BeyondAnalysisError for a loop that it cannot make parallel."""
         with in_file(self.lowered.located.path):
-            stages = staged(plan(self.extents.serial))
+            stages = staged(plan(replace(self.extents.serial, names=self.extents.serial.names.copy()), keeps_order))
             return self.around(stages.serial, device_side(stages, self.launcher, self.written))
 
     def around(self, serial: Serial, side: DeviceSide) -> Draft:

@@ -24,12 +24,12 @@ def why_not_parallel(found: Dependences) -> BeyondAnalysisError:
         reason = f"each turn needs {carried} from the turn before, and not as a plain sum, minimum or maximum"
         return beyond_analysis(f"{subject} has a true dependence: {reason}", (place, loop))
     for first, second in found.arrays.values():
+        earlier = f"an earlier turn {'wrote' if first.writes else 'read'} as `{first.text}`"
         if is_indirect(first) or is_indirect(second):
-            reason = f"`{second.text}` may be an element that an earlier turn {'wrote' if first.writes else 'read'} as `{first.text}`"
-            return beyond_analysis(f"{subject} may have a dependence: {reason}", (second.statement, loop))
-        if first.writes and second.reads:
-            reason = f"has a true dependence: `{second.text}` reads what an earlier turn wrote to `{first.text}`"
+            reason = f"may have a dependence: `{second.text}` may be an element that {earlier}"
+        elif first.writes and second.reads:
+            reason = f"has a true dependence: `{second.text}` reads what {earlier}"
         else:
-            reason = f"has a dependence: `{second.text}` overwrites what an earlier turn {'wrote' if first.writes else 'read'} as `{first.text}`"
+            reason = f"has a dependence: `{second.text}` overwrites what {earlier}"
         return beyond_analysis(f"{subject} {reason}", (second.statement, loop))
     return beyond_analysis(f"{subject} uses its running totals in a way that a prefix sum cannot give", loop)

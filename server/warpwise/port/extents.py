@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from itertools import product
+from math import prod
 from operator import mul
 
 from warpwise.ir.analysis import Analysis
@@ -33,9 +35,12 @@ from warpwise.ir.tree import find, holds, names, substituted
 from warpwise.port.bounds import Bound, Bounds, bound_expr, facts_of, with_atoms_from_one
 from warpwise.port.declining import declined
 from warpwise.port.facts import Facts
+from warpwise.port.idioms import runs
 from warpwise.port.serial import Parameter, Serial, Swap
 from warpwise.port.slices import sliced
 from warpwise.port.touches import Touch, touches_in
+
+_MOST_CASES = 8
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,9 @@ class Extents:
         self.analysis = serial.with_named_constants.analysed(
             in_each_block(serial.body, lambda block: _with_clamps(block, serial.analysis))
         )
-        self.touches = touches_in(self.analysis, self.analysis.function.body)
+        self.touches = [
+            case for each in touches_in(self.analysis, self.analysis.function.body) for case in _cases(each)
+        ]
         values = ((name, serial.scope.constant(Name(name)) or 0) for name in self.analysis.nest.context.globals)
         self.known = (*serial.requirements, *(Binary("==", Name(name), as_expr(value)) for name, value in values))
 
@@ -109,37 +116,47 @@ class Extents:
         switches = [
             each for each in scope.conditions if self.is_fixed(scope.inlined(each)) and facts_of(each, scope) is None
         ]
-        return bound and _Reach(touch, bound, tuple(map(scope.inlined, switches)))
+        return _Reach(touch, bound, tuple(map(scope.inlined, switches)), self._guards(touch, bound)) if bound else None
+
+    def _guards(self, touch: Touch, bound: Bound) -> tuple[Expr, ...]:
+        """The tests on the sizes without which the access is not made, and its bound may yet be above 0."""
+        scope, offset = touch.scope, touch.offset or number(0)
+        tests = [each for each in scope.conditions if scope.margin(each) is not None]
+        tests += [runs(each) for each in scope.loops if scope.varies(offset, each.counter)]
+        found = []
+        for test in filter(self.is_fixed, dict.fromkeys(map(scope.inlined, tests))):
+            start = self.analysis.start
+            margin, failing = start.margin(test), Facts(self.analysis, (*self.known, start.negated(test)))
+            if margin and not all(
+                any(each.divided_exactly(margin) or failing.holds(each * -1, start) for each in least)
+                for least in bound
+            ):
+                found.append(test)
+        return tuple(found)
 
     def _is_exact(self, touch: Touch) -> bool:
         """Whether the bound takes in every condition on the counters. One on the data may hold for any element."""
-        counters = {each.counter for each in touch.scope.loops}
-        for condition in map(touch.scope.inlined, touch.scope.conditions):
-            is_diagonal = (
-                isinstance(condition, Binary)
-                and condition.operator == "!="
-                and {condition.left, condition.right} <= set(map(Name, counters))
-            )
+        scope, counters = touch.scope, [Name(each.counter) for each in touch.scope.loops]
+        in_offset = touch.offset.atoms if touch.offset else set()
+        for condition in scope.conditions:
+            spelled = scope.inlined(condition)
+            is_on_data = any(find(spelled, Index)) or not self.analysis.is_stable(condition, scope)
             if (
-                names(condition) & counters
-                and not is_diagonal
-                and not any(find(condition, Index))
-                and self.analysis.is_stable(condition, touch.scope)
+                is_on_data
+                or not scope.varies(condition, *(each.text for each in counters))
+                or _is_diagonal(spelled, counters)
             ):
-                facts = facts_of(condition, touch.scope)
-                factors = (fact.split(name)[0].constant for fact in facts or () for name in counters)
-                is_plain = facts is not None and all(each in (-1, 0, 1) for each in factors)
-                if not is_plain and not (facts and self._bounds_an_operand(touch, facts)):
-                    return False
+                continue
+            facts = facts_of(condition, scope)
+            if facts is None or not all(self._is_taken_in(each, counters, in_offset) for each in facts):
+                return False
         return True
 
-    def _bounds_an_operand(self, touch: Touch, facts: Sequence[Polynomial]) -> bool:
-        """As `2 * x + dx < width` does, by way of the inner counter."""
-        inner = [each.counter for each in touch.scope.loops]
-        lasts = (
-            next((fact.split(name)[0] for name in reversed(inner) if Name(name) in fact.atoms), None) for fact in facts
-        )
-        return all(each is None or each.constant in (-1, 1) for each in lasts)
+    def _is_taken_in(self, fact: Polynomial, counters: Sequence[Name], in_offset: set[Expr]) -> bool:
+        """It limits the last of its parts to vary, as `2 * x + dx < width` does `dx`."""
+        others = [each for each in fact.atoms if not self.is_fixed(each) and each not in counters]
+        last = next(iter((*others, *(each for each in reversed(counters) if each in fact.atoms))), None)
+        return set(others) <= in_offset and (last is None or fact.split(last)[0].constant in (-1, 1))
 
     def _is_covered(self, touch: Touch, reach: "_Reach | None", sure: Sequence["_Reach"]) -> bool:
         if reach is None and touch.offset and isinstance(only := touch.offset.only_atom, Index | Name):
@@ -154,6 +171,10 @@ class Extents:
         if not set(other.switches) <= set(reach.switches):
             return False
         facts, scope = Facts(self.analysis, self.known).enter(reach.touch.scope), reach.touch.scope
+        if not all(
+            each in reach.guards or facts.holds((scope.margin(each) or number(0)) - 1, scope) for each in other.guards
+        ):
+            return False
 
         def is_never_negative(gap: Polynomial) -> bool:
             if gap.constant is not None:
@@ -167,7 +188,11 @@ class Extents:
 
     def _count(self, reaches: Sequence["_Reach"], array: Parameter) -> Expr:
         parts = list(
-            {(least, each.switches): replace(each, bound=(least,)) for each in reaches for least in each.bound}.values()
+            {
+                (least, each.switches, each.guards): replace(each, bound=(least,))
+                for each in reaches
+                for least in each.bound
+            }.values()
         )
         for part in list(parts):
             if any(other is not part and self._exceeds(other, part.bound[0], part) for other in parts):
@@ -244,10 +269,35 @@ class _Reach:
     bound: Bound
     switches: tuple[Expr, ...]
     """Conditions on the parameters alone, such as a flag, without which the access is not made."""
+    guards: tuple[Expr, ...] = ()
 
     def expr(self, analysis: Analysis) -> Expr:
         value = bound_expr(self.bound, analysis.start)
-        return Choice(all_of(self.switches), value, ZERO) if self.switches else value
+        tests = (*self.switches, *self.guards)
+        return Choice(all_of(tests), value, ZERO) if tests else value
+
+
+def _is_diagonal(condition: Expr, counters: Sequence[Name]) -> bool:
+    """`i != j` keeps no element out of reach."""
+    return (
+        isinstance(condition, Binary)
+        and condition.operator == "!="
+        and {condition.left, condition.right} <= {*counters}
+    )
+
+
+def _cases(touch: Touch) -> list[Touch]:
+    """One for each way in which its conditions can hold, as on each edge of a grid."""
+    choices = [_disjuncts(each) if not any(find(each, Index)) else [each] for each in touch.scope.conditions]
+    if prod(map(len, choices)) > _MOST_CASES:
+        return [touch]
+    return [replace(touch, scope=replace(touch.scope, conditions=each)) for each in product(*choices)]
+
+
+def _disjuncts(condition: Expr) -> list[Expr]:
+    if isinstance(condition, Binary) and condition.operator == "||":
+        return [*_disjuncts(condition.left), *_disjuncts(condition.right)]
+    return [condition]
 
 
 def _root(element: Expr) -> str:

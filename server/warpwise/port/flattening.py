@@ -18,7 +18,8 @@ def flattened(tree: SameTree, arrays: Mapping[str, Parameter], scope: Scope) -> 
     def change(node: Node) -> Expr | None:
         base, subscripts = node, list[Expr]()
         while isinstance(base, Index):
-            base, subscripts = base.base, [base.index, *subscripts]
+            subscripts.insert(0, base.index)
+            base = base.base
         array = arrays.get(base.text) if isinstance(base, Name) and subscripts else None
         if array is None or not array.row_shape or not isinstance(base, Name):
             return None

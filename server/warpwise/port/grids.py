@@ -23,6 +23,8 @@ class Grid:
     """Along each dimension, enough for all the points. Empty if the host cannot tell. Only x has to be that large."""
     condition: Expr
     """That there is a point."""
+    plain_body: Body = ()
+    """For a grid that is that large in every dimension."""
 
 
 def counter_type(loop: Loop, scope: Scope) -> Type:
@@ -54,17 +56,14 @@ def grid_of(step: Map, scope: Scope) -> Grid:
     axes = axes_of(step)
     order = [step.fastest, *(at for at in reversed(range(len(axes))) if at != step.fastest)]
     block, body = _BLOCKS[len(axes) - 1], axes[-1].body
+    indices = [_own_index(loop, "xyz"[order.index(at)], scope) for at, loop in enumerate(axes)]
+    plain = (*(declare for declare, _ in indices), If(all_of(test for _, test in indices), body))
     for at, loop in reversed(list(enumerate(axes))):
         if at == step.fastest:
-            type = counter_type(loop, scope)
-            test = Binary("<=" if loop.is_inclusive else "<", Name(loop.counter), loop.stop)
-            body = Declare(type, loop.counter, loop.start + thread_number("x", type, scope) * loop.step), If(test, body)
+            body = indices[at][0], If(indices[at][1], body)
         else:
-            body = (
-                strided(
-                    replace(loop, body=body, layout=replace(loop.layout, shape="braces")), "xyz"[order.index(at)], scope
-                ),
-            )
+            braced = replace(loop, body=body, layout=replace(loop.layout, shape="braces"))
+            body = (strided(braced, "xyz"[order.index(at)], scope),)
     counters = {each.counter for each in axes}
     tests = (
         Binary(">", turns, ZERO) if names((loop.start, loop.stop)) & counters else runs(loop)
@@ -72,4 +71,11 @@ def grid_of(step: Map, scope: Scope) -> Grid:
         if (scope.constant(turns) or 0) <= 0
     )
     blocks = tuple(blocks_for(step.extents[at], threads) for at, threads in zip(order, block, strict=True))
-    return Grid(body, block, blocks, all_of(dict.fromkeys(tests)))
+    return Grid(body, block, blocks, all_of(dict.fromkeys(tests)), plain)
+
+
+def _own_index(loop: Loop, axis: str, scope: Scope) -> tuple[Declare, Expr]:
+    """A thread's value of the counter, and the test that it is within the loop."""
+    type = counter_type(loop, scope)
+    test = Binary("<=" if loop.is_inclusive else "<", Name(loop.counter), loop.stop)
+    return Declare(type, loop.counter, loop.start + thread_number(axis, type, scope) * loop.step), test

@@ -115,10 +115,10 @@ def _running_element(found: Dependences, fresh: Names) -> Body | None:
             for each in found.touches
             if each.array == array and each.statement is statement and stride and each.offset == store.offset - stride
         ]
-        if len(earlier) != 1 or not isinstance(last := earlier[0].node, Index) or not stride or not stride.terms:
+        if not earlier or not isinstance(last := earlier[0].node, Index) or not stride or not stride.terms:
             continue
         total = Name(fresh.fresh(f"{array}_total"))
-        value = replaced(assign.value, (last, total))
+        value = replaced(assign.value, *((each.node, replace(total)) for each in earlier))
         update = Do(
             Assign(
                 "=",

@@ -28,6 +28,7 @@ from warpwise.ir.nodes import (
     Unary,
     While,
 )
+from warpwise.ir.scope import Scope
 from warpwise.ir.tree import (
     SameTree,
     declared,
@@ -40,6 +41,7 @@ from warpwise.ir.tree import (
     rewritten,
     substituted,
 )
+from warpwise.ir.types import Type
 from warpwise.ir.visiting import always_evaluated
 from warpwise.port.containers import container_of
 from warpwise.port.declining import declined
@@ -90,8 +92,8 @@ def takes_memory(helper: Function) -> bool:
 
 
 class Inliner:
-    def __init__(self, helpers: Mapping[str, Function], fresh: Names) -> None:
-        self._helpers, self._fresh = helpers, fresh
+    def __init__(self, helpers: Mapping[str, Function], fresh: Names, scope: Scope) -> None:
+        self._helpers, self._fresh, self._scope = helpers, fresh, scope
 
     def inlined(self, body: Body) -> Body:
         for _ in range(_MOST_INLINED):
@@ -110,22 +112,32 @@ class Inliner:
         assigned = Effects(helper).assigned(helper.body)
         pairs = list(zip(helper.parameters, call.arguments, strict=True))
         if value is not None and not assigned and not any(map(_has_effects, call.arguments)):
-            value = substituted(value, {each.name: _converted(each, given) for each, given in pairs})
+            value = substituted(
+                value, {each.name: given if each.extents else self._as(each.type, given) for each, given in pairs}
+            )
             value = _without_addresses(value)
-            return (replaced(statement, (call, value if helper.result.is_reference else _cast(helper, value))),)
+            return (replaced(statement, (call, self._as(helper.result, value))),)
         if isinstance(statement, While) or not any(each is call for each in _evaluated(statement)):
             raise declined(f"`{call.name}` takes memory, and is called only under a condition here", statement)
         new = {name: self._fresh.fresh(name, f"{helper.name}_{name}") for name in sorted(declared(helper.body))}
         setup: list[Stmt] = []
         values: dict[str, Expr] = {}
         for each, given in pairs:
-            is_place = each.extents or each.type.is_reference or container_of(each.type)
+            is_copy = each.type.is_const and self._scope.resolved(each.type).scalar and not each.extents
+            is_place = (each.extents or each.type.is_reference or container_of(each.type)) and not is_copy
+            if (
+                container_of(each.type)
+                and "span" not in each.type.base
+                and not each.type.is_reference
+                and not each.type.is_const
+            ):
+                raise declined(f"`{call.name}` takes a copy of a container, which allocates memory", statement)
             is_plain = isinstance(given, Name | Literal | Unary) and each.type.pointers and not _has_effects(given)
             if is_place or (is_plain and each.name not in assigned):
                 values[each.name] = given
             else:
                 values[each.name] = Name(name := self._fresh.fresh(each.name, f"{helper.name}_{each.name}"))
-                setup.append(Declare(each.type, name, given))
+                setup.append(Declare(replace(each.type, is_reference=False), name, given))
         result = Name(self._fresh.fresh(f"{helper.name}_result"))
         body = _without_addresses(substituted(renamed(helper.body, new), values))
         inner = with_returns_as(body, lambda returned: Do(Assign("=", result, returned)))
@@ -135,6 +147,11 @@ class Inliner:
             return (*setup, *inner)
         return (*setup, Declare(helper.result.plain, result.text), *inner, replaced(statement, (call, result)))
 
+    def _as(self, type: Type, value: Expr) -> Expr:
+        """As passing or returning it converts a number."""
+        is_place = type.is_reference and not type.is_const
+        return Cast(type.plain, value) if self._scope.resolved(type).scalar and not is_place else value
+
 
 def _evaluated(statement: Stmt) -> list[Node]:
     return [each for part in own_parts(statement) for each in always_evaluated(part)]
@@ -142,17 +159,6 @@ def _evaluated(statement: Stmt) -> list[Node]:
 
 def _has_effects(value: Expr) -> bool:
     return any(find(value, Assign)) or any(each.operator.endswith(("++", "--")) for each in find(value, Unary))
-
-
-def _converted(parameter: Declare, given: Expr) -> Expr:
-    type = parameter.type
-    return (
-        given if type.pointers or type.is_reference or parameter.extents or not type.scalar else Cast(type.plain, given)
-    )
-
-
-def _cast(helper: Function, value: Expr) -> Expr:
-    return Cast(helper.result.plain, value) if helper.result.scalar else value
 
 
 def _without_addresses(tree: SameTree) -> SameTree:

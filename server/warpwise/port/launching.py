@@ -42,8 +42,9 @@ from warpwise.port.serial import VOID, Parameter, Serial, Swap
 from warpwise.port.staging import Staged
 from warpwise.port.steps import Fold, Kernel, Map, Scan, Single
 from warpwise.port.writing import function_text, helper_text, listed
+from warpwise.workload.limits import MAX_GRID
 
-_MOST_BLOCKS, _MOST_ROWS = 1024, 65535
+_MOST_BLOCKS = 1024
 STREAM = Declare(Type("cudaStream_t"), "stream")
 
 
@@ -57,6 +58,17 @@ class Written:
     """`map`, `histogram`, `reduction`, `prefix_sum` or `one_thread`."""
     line: int | None
     """Of the code that it came from."""
+    uncapping: tuple[tuple[str, str], ...] = ()
+    """Texts that stand before its launch, and what to put for them to give each point a thread of its own."""
+
+    def uncapped(self, text: str) -> str:
+        """The file with this kernel as the rewrites expect one. Its grid then has a limit on the rows."""
+        ending = "\r\n" if "\r\n" in text else "\n"
+        for old, new in self.uncapping:
+            before, launch, after = text.partition(f"{self.name}<<<")
+            first, found, rest = before.rpartition(old.replace("\n", ending))
+            text = (first + new.replace("\n", ending) * bool(found) if new else first.rstrip()) + rest + launch + after
+        return text
 
 
 @dataclass(frozen=True)
@@ -100,19 +112,15 @@ class _Launcher:
         self._homes = {
             name: self._allocate(f"{name}_device", each.type.plain, ONE) for name, each in staged.on_device.items()
         }
-        self._most_blocks, self._most_rows = Name(self._fresh.fresh("max_blocks")), Name(self._fresh.fresh("max_rows"))
-        self._locals = {each: self._fresh.fresh(each) for each in ("needed", "blocks", "rows", "layers")}
+        self._most_blocks = Name(self._fresh.fresh("max_blocks"))
+        self._locals = {each: self._fresh.fresh(each) for each in ("needed", "blocks", "rows", "layers", "max_rows")}
         self._count = sum(not isinstance(each, Single) for each in find(staged.body, Kernel))
 
     def result(self) -> DeviceSide:
         serial = self._serial
         steps = in_each_block(rewritten(self._staged.body, self._host_statements), _without_lone_braces)
-        limits = {self._most_blocks: _MOST_BLOCKS, self._most_rows: _MOST_ROWS}
-        constants = [
-            Declare(INT.qualified("const"), name.text, as_expr(value))
-            for name, value in limits.items()
-            if name.text in names(steps)
-        ]
+        most_blocks = Declare(INT.qualified("const"), self._most_blocks.text, as_expr(_MOST_BLOCKS))
+        constants = [most_blocks] * (most_blocks.name in names(steps))
         handles = [Declare(self._pointer(name).type, name, Name(start)) for name, start in serial.handles.items()]
         refusals = [
             RawStmt(f"if ({text_of(self._scope.negated(each))}) return cudaErrorInvalidValue;")
@@ -185,10 +193,23 @@ class _Launcher:
                 Declare(LONG.qualified("const"), self._locals[wish], each)
                 for wish, each in zip(("rows", "layers"), grid.blocks[1:], strict=False)
             ]
-            capped = [_at_most(Name(each.name), self._most_rows) for each in counts]
-            shapes = {"block": map(as_expr, grid.block), "grid": (grid.blocks[0], *capped)}
-            dimensions = (RawStmt(f"dim3 {name}({', '.join(map(text_of, each))});") for name, each in shapes.items())
-            statements = (*counts, *dimensions, self._launch(kind, "kernel", body, "grid, block", step))
+            block = RawStmt(f"dim3 block({', '.join(map(str, grid.block))});")
+            whole = [Name(each.name) for each in counts]
+            capped, uncapped = (
+                f"dim3 grid({', '.join(map(text_of, (grid.blocks[0], *rest)))});"
+                for rest in ([_at_most(each, Name(self._locals["max_rows"])) for each in whole], whole)
+            )
+            cap = f"const int {self._locals['max_rows']} = {MAX_GRID[1]};"
+            statements = (
+                RawStmt(cap),
+                *counts,
+                block,
+                RawStmt(capped),
+                self._launch(kind, "kernel", body, "grid, block", step),
+            )
+            kernel = self._kernels.pop()
+            plain, _ = self._kernel_text(kernel.name, self._with_loads(grid.plain_body))
+            self._kernels.append(replace(kernel, uncapping=((kernel.text, plain), (capped, uncapped), (cap, ""))))
         if grid.condition != TRUE:
             return (If(grid.condition, statements),)
         return (Block(statements),) if len(statements) > 1 else statements
@@ -245,35 +266,24 @@ class _Launcher:
         )
 
     def _launch(self, kind: str, suffix: str, body: Body, shape: str, origin: Stmt | Body) -> Stmt:
-        serial = self._serial
-        body = flattened(body, serial.arrays, self._scope)
-        for name, constant in reversed(self._staged.constants.items()):
-            if name in names(body) - declared(body):
-                body = (
-                    laid_out(replace(constant, type=replace(constant.type, qualifiers=("const",))), comments=()),
-                    *body,
-                )
+        earlier = sum(each.kind in ("map", "histogram") for each in self._kernels)
+        number = str(earlier + 1) if suffix == "kernel" and self._count > 1 else ""
+        name = self._fresh.fresh(f"{self._serial.name}_{suffix}{number}")
+        text, arguments = self._kernel_text(name, body)
+        self._kernels.append(Written(name, text, kind, line_in(origin)))
+        indent = self._style.indent
+        return RawStmt(listed(f"{name}<<<{shape}, 0, stream>>>", arguments, ";", 4 * indent, indent))
+
+    def _kernel_text(self, name: str, body: Body) -> tuple[str, list[str]]:
+        """With the names of its parameters, which the launcher has too."""
+        body = flattened(body, self._serial.arrays, self._scope)
+        for constant in reversed(self._staged.constants.values()):
+            if constant.name in names(body) - declared(body):
+                type = replace(constant.type, qualifiers=("const",))
+                body = (laid_out(replace(constant, type=type), comments=()), *body)
         parameters = self._parameters(body)
-        numbered = (
-            suffix + str(sum(each.kind == kind for each in self._kernels) + 1)
-            if suffix == "kernel" and self._count > 1
-            else suffix
-        )
-        name = self._fresh.fresh(f"{serial.name}_{numbered}")
-        self._kernels.append(
-            Written(
-                name,
-                function_text(f"static __global__ void {name}", parameters, body, self._style),
-                kind,
-                line_in(origin),
-            )
-        )
-        margin = self._style.indent * 4
-        return RawStmt(
-            listed(
-                f"{name}<<<{shape}, 0, stream>>>", [each.name for each in parameters], ";", margin, self._style.indent
-            )
-        )
+        text = function_text(f"static __global__ void {name}", parameters, body, self._style)
+        return text, [each.name for each in parameters]
 
     def _parameters(self, body: Body) -> list[Declare]:
         serial, free = self._serial, names(body) - declared(body)
@@ -302,7 +312,7 @@ def _without_lone_braces(body: Body) -> Body:
     return body
 
 
-def _at_most(value: Name, limit: Name) -> Expr:
+def _at_most(value: Name, limit: Expr) -> Expr:
     return Choice(Binary("<", value, limit), value, limit)
 
 

@@ -29,7 +29,7 @@ from warpwise.ir.nodes import (
 from warpwise.ir.scope import Scope
 from warpwise.ir.tree import laid_out, mapped, replaced
 from warpwise.ir.types import DOUBLE, INT, LONG, Type, common_type, read_type
-from warpwise.ir.visiting import expressions, with_expressions
+from warpwise.ir.visiting import always_evaluated, expressions, with_expressions
 from warpwise.port.obstacles import DEVICE_FUNCTIONS, REAL_FUNCTIONS
 from warpwise.port.serial import Names
 from warpwise.source.tokens import spell, tokenize
@@ -53,6 +53,12 @@ def with_device_maths(analysis: Analysis, is_c: bool) -> Body:
 
 
 def _device_call(node: Node, scope: Scope, is_c: bool) -> Expr | None:
+    if (
+        isinstance(node, Cast)
+        and (type := scope.resolved(node.type).plain).scalar
+        and type == _plain_type(node.operand, scope)
+    ):
+        return node.operand
     if isinstance(node, Literal) and node.text in ("NULL", "nullptr"):
         return Literal("nullptr")
     if not (isinstance(node, Call) and isinstance(node.callee, Name)):
@@ -81,6 +87,11 @@ def _device_call(node: Node, scope: Scope, is_c: bool) -> Expr | None:
     return Call(Name(name), arguments) if name in DEVICE_FUNCTIONS else None
 
 
+def _plain_type(value: Expr, scope: Scope) -> Type | None:
+    """Of a variable or an element. That of arithmetic may be wider than the IR says, as a `short`'s is."""
+    return scope.type_of(value).plain if isinstance(value, Name | Index) else None
+
+
 def _as_double(value: Expr) -> Expr:
     return Cast(DOUBLE, value) if value.whole is None else expr(f"{value.whole}.0")
 
@@ -99,17 +110,19 @@ def _limit(text: str, scope: Scope) -> Expr | None:
 
 def with_algorithms_as_loops(analysis: Analysis, names: Names) -> Body:
     """`memset`, `memcpy`, `std::fill`, `std::copy`, `std::iota`, `std::accumulate` and `std::inner_product`."""
-    changes: list[tuple[Node, Body]] = []
     for whole, statement, scope in expressions(analysis):
-        call = whole.value if isinstance(whole, Assign) else whole
-        if not isinstance(call, Call) or call.name in scope.nest.functions:
-            continue
-        new = _as_loop(call, scope, names) if isinstance(statement, Do) and call is whole else None
-        if new is None and isinstance(statement, Do | Declare | Jump) and (folded := _as_fold(call, scope, names)):
-            new = (*folded[0], replaced(statement, (call, folded[1])))
-        if new:
-            changes.append((statement, tuple(laid_out(each, line=statement.layout.line) for each in new)))
-    return replaced(analysis.function.body, *changes)
+        for call in always_evaluated(whole) if isinstance(statement, Do | Declare | Jump) else ():
+            if not isinstance(call, Call) or call.name in scope.nest.functions:
+                continue
+            new = _as_loop(call, scope, names) if isinstance(statement, Do) and call is whole else None
+            if new is None and (folded := _as_fold(call, scope, names)):
+                new = (*folded[0], replaced(statement, (call, folded[1])))
+            if new:
+                body = replaced(
+                    analysis.function.body, (statement, [laid_out(each, line=statement.layout.line) for each in new])
+                )
+                return with_algorithms_as_loops(Analysis(analysis.nest, replace(analysis.function, body=body)), names)
+    return analysis.function.body
 
 
 def _as_loop(call: Call, scope: Scope, names: Names) -> Body | None:

@@ -1,6 +1,7 @@
 """Brings the loops of serial code to the IR's counted form."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from warpwise.ir.analysis import Analysis
 from warpwise.ir.jumps import exits, without_exits
@@ -13,10 +14,13 @@ from warpwise.ir.nodes import (
     Block,
     Body,
     Cast,
+    Choice,
     Declare,
     Do,
     Expr,
+    Index,
     Jump,
+    Literal,
     Loop,
     Name,
     Node,
@@ -26,9 +30,10 @@ from warpwise.ir.nodes import (
 )
 from warpwise.ir.normalising import in_each_block, normalised
 from warpwise.ir.scope import Scope
-from warpwise.ir.tree import declared, find, mapped, names, renamed, replaced, walk
-from warpwise.ir.types import INT, LONG
+from warpwise.ir.tree import declared, find, mapped, names, renamed, replaced, rewritten, walk
+from warpwise.ir.types import INT, LONG, Type
 from warpwise.ir.visiting import always_evaluated
+from warpwise.port.library import position_of
 from warpwise.port.lifetimes import with_private_scalars
 from warpwise.port.serial import Serial
 
@@ -36,10 +41,12 @@ from warpwise.port.serial import Serial
 def with_plain_loops(serial: Serial) -> Serial:
     body = _without_blocks(mapped(serial.body, _without_steps_inside), serial)
     body = _with_fixed_parameters(body, serial)
+    body = in_each_block(body, lambda block: _without_countdowns(block, serial))
     body = _normalised(with_private_scalars(_normalised(body, serial)), serial)
     while (turned := _one_turned(serial.analysed(body), serial)) is not body:
-        body = turned
-    return replace(serial, body=mapped(body, _without_continues))
+        body = _normalised(turned, serial)
+    body = in_each_block(mapped(body, _without_continues), lambda block: _without_position_counters(block, serial))
+    return replace(serial, body=body)
 
 
 def _normalised(body: Body, serial: Serial) -> Body:
@@ -103,10 +110,14 @@ def _one_turned(analysis: Analysis, serial: Serial) -> Body:
             case (Declare(_, name, Expr()) as first,) if name not in analysis.effects.assigned(loop.body):
                 scope = analysis.inside(loop)
                 is_fixed = not (names(loop.condition) - {name}) & analysis.effects.assigned(loop.body)
+                new: Stmt | None = None
                 if is_fixed and scope.is_integer(Name(name)):
                     new = _counting_down(loop, first, analysis, serial) or _offset_test(loop, first, scope)
-                    if new:
-                        return replaced(body, (loop, new))
+                    new = new or _two_limits(loop, first, scope)
+                elif is_fixed:
+                    new = _over_pointer(loop, first, scope, serial)
+                if new:
+                    return replaced(body, (loop, new))
     return body
 
 
@@ -157,6 +168,94 @@ def _offset_test(loop: While, first: Declare, scope: Scope) -> Loop | None:
                 layout=loop.layout,
             )
     return None
+
+
+def _two_limits(loop: While, first: Declare, scope: Scope) -> While | None:
+    """`i < a && i < b`, as in the last tile."""
+    counter = Name(first.name)
+    match loop.condition:
+        case Binary("&&", Binary("<", left, a), Binary("<", right, b)) if left == right == counter:
+            if scope.type_of(a).scalar == scope.type_of(b).scalar:
+                return replace(loop, condition=Binary("<", counter, Choice(Binary("<", a, b), a, b)))
+    return None
+
+
+def _over_pointer(loop: While, first: Declare, scope: Scope, serial: Serial) -> While | None:
+    """`for (auto it = v.begin(); it != v.end(); ++it)` gets a counter."""
+    pointer = Name(first.name)
+    match loop.condition:
+        case Binary("<" | "!=", left, limit) if left == pointer and loop.updates[:1] == (Assign("+=", pointer, ONE),):
+            (array, start), (other, end) = (position_of(scope.inlined(each)) for each in (first.value or ZERO, limit))
+            if array == other and isinstance(array, Name) and array.text in serial.arrays:
+                at = Name(serial.names.fresh("i", "k", "index"))
+
+                def change(node: Node) -> Expr | None:
+                    if isinstance(node, Index) and node.base == pointer:
+                        return Index(array, start + at + rewritten(node.index, change))
+                    return array + (start + at) if node == pointer else None
+
+                return _counted(
+                    replace(loop, body=rewritten(loop.body, change), updates=loop.updates[1:]),
+                    at,
+                    Cast(LONG, end - start),
+                    LONG,
+                )
+    return None
+
+
+def _counted(loop: While, counter: Name, count: Expr, type: Type) -> While:
+    setup, updates = (Declare(type, counter.text, ZERO),), (Assign("+=", counter, ONE), *loop.updates)
+    return replace(loop, condition=Binary("<", counter, count), setup=setup, updates=updates)
+
+
+def _without_countdowns(block: Body, serial: Serial) -> Body:
+    """`while (n--)`, where nothing else needs `n` by then."""
+    for at, loop in enumerate(block):
+        match loop:
+            case While(
+                Unary("post--", Name(name)) | Binary(">", Unary("post--", Name(name)), Literal("0")), body, (), ()
+            ):
+                own = next((each for each in block[:at] if isinstance(each, Declare) and each.name == name), None)
+                if own and name not in names((*body, *block[at + 1 :])):
+                    block = replaced(
+                        block, (loop, _counted(loop, Name(serial.names.fresh("i", "k", "index")), Name(name), own.type))
+                    )
+    return block
+
+
+def _without_position_counters(block: Body, serial: Serial) -> Body:
+    """A variable that only counts the turns of a perfect nest, as the `k` of `out[k++]`, is worked out from them."""
+    for declare, nest in pairwise(block):
+        if not (
+            isinstance(declare, Declare)
+            and isinstance(nest, Loop)
+            and declare.value
+            and declare.value.whole is not None
+        ):
+            continue
+        loops, name = [nest], Name(declare.name)
+        while len(loops[-1].body) == 1 and isinstance(inner := loops[-1].body[0], Loop):
+            loops.append(inner)
+        heads = names([replace(each, body=()) for each in loops])
+        effects = serial.analysed(block).effects
+        is_plain = all(each.step == ONE and not any(find(each.start, Index)) for each in loops) and not any(
+            exits(loops[-1].body)
+        )
+        is_alone = declare.name not in effects.assigned(loops[-1].body[:-1]) | heads | names(
+            block[block.index(nest) + 1 :]
+        )
+        if (
+            loops[-1].body[-1:] == (Do(Assign("+=", name, ONE)),)
+            and is_plain
+            and is_alone
+            and heads.isdisjoint(declared(nest) | effects.assigned(nest))
+        ):
+            position: Expr = ZERO
+            for each in loops:
+                position = position * (each.end - each.start) + (Name(each.counter) - each.start)
+            own = Declare(declare.type, declare.name, position + declare.value)
+            return replaced(block, (declare, ()), (loops[-1], replace(loops[-1], body=(own, *loops[-1].body[:-1]))))
+    return block
 
 
 def counting_down_again(body: Body) -> Body:

@@ -41,7 +41,7 @@ from warpwise.port.inlining import (
 from warpwise.port.library import with_algorithms_as_loops, with_device_maths
 from warpwise.port.locating import Located
 from warpwise.port.loops import with_plain_loops
-from warpwise.port.obstacles import check_runs_on_device
+from warpwise.port.obstacles import check_runs_on_device, check_sizeof
 from warpwise.port.places import Places, without_references
 from warpwise.port.prologue import split_prologue
 from warpwise.port.reading import Reader
@@ -135,11 +135,12 @@ class _Lowering:
         containers = {each.name for each in places.parameters if each.size_name}
         containers |= {each.name for each in body if isinstance(each, Declare) and container_of(each.type)}
         serial = Serial(function.name, tuple(places.parameters), places.body, context, self._names, helpers)
-        serial = replace(serial, prologue=prologue.lines, returned=prologue.returned and prologue.returned.name)
+        serial = replace(serial, prologue=prologue.lines, returned=outputs[0].name if outputs else None)
         serial = with_temporaries(serial)
         serial = replace(serial, body=with_algorithms_as_loops(serial.analysis, self._names))
         serial = with_swaps(serial, containers)
         serial = replace(serial, body=with_device_maths(serial.analysis, self._located.is_c))
+        check_sizeof(serial.body, {*serial.arrays, *self.globals, *(each.name for each in function.parameters)})
         check_runs_on_device(serial.body, [each.name for each in helpers])
         if not any(isinstance(each, Loop | While) for each in find(serial.body, Stmt)):
             raise DeclinedError("it has no loop", None, self._located.line)
@@ -166,7 +167,7 @@ class _Lowering:
             result.append(replace(helper, body=with_device_maths(analysis, self._located.is_c)))
             with in_file(located.path):
                 check_runs_on_device(result[-1].body, new.values(), allows_switch=True)
-        return with_callees(Inliner(inlined, self._names).inlined(body), new), tuple(result)
+        return with_callees(Inliner(inlined, self._names, self._vocabulary.scope()).inlined(body), new), tuple(result)
 
     def _with_result(self, serial: Serial) -> Serial:
         """A `return` in a loop is left for the planner to decline, so that the model still has a reference."""

@@ -88,11 +88,21 @@ def check_runs_on_device(body: Body, helpers: Collection[str], allows_switch: bo
             raise declined(reason, statement)
 
 
+def check_sizeof(body: Body, lowered: set[str]) -> None:
+    """An array that has become a pointer would have another size, in the reference too."""
+    for statement in find(body, Stmt):
+        for each in find(own_parts(statement), RawExpr):
+            if each.text.startswith("sizeof") and names(each) & lowered:
+                raise declined(f"`{each.text}` would mean something else in a kernel; name the size", statement)
+
+
 def _reasons(statement: Stmt, helpers: Collection[str]) -> Iterator[str]:
     allocates = "allocates or frees memory, which a kernel cannot do for the host"
     if isinstance(statement, Declare):
         if container_of(statement.type):
             yield f"`{statement.name}` {allocates}"
+        if statement.type.base == "long double":
+            yield f"`{statement.name}` is a `long double`, which a GPU does not have"
         if "static" in statement.type.qualifiers and not statement.type.is_const:
             yield f"`{statement.name}` is static, so it keeps its value from one call to the next"
     for node in (statement,) if isinstance(statement, RawStmt) else walk(own_parts(statement)):

@@ -63,6 +63,8 @@ class Places:
         if container := container_of(type):
             if container_of(container.element) or container.element.pointers:
                 raise self._declined(f"the rows of `{host}` are allocated one by one, so it chases pointers")
+            if container.kind == "vector" and container.element.base == "bool":
+                raise self._declined(f"`{host}` is a vector of bits, which has no array to copy")
             if container.kind != "span" and not type.is_reference and self._is_written(place):
                 raise self._declined(f"`{host}` is a copy that the function changes; take it by reference")
             size = self._fresh.fresh(f"{name}_size")

@@ -20,7 +20,7 @@ from warpwise.port.idioms import IDIOMS, fixed_cells
 from warpwise.port.mapping import as_map, turns_of
 from warpwise.port.reshaping import distributed, fused
 from warpwise.port.scattering import atomic_updates, election, is_indirect
-from warpwise.port.scratch import expanded
+from warpwise.port.scratch import expanded, through_a_copy
 from warpwise.port.serial import Parameter, Serial
 from warpwise.port.steps import Fold, Kernel, Map, Scan, Single
 from warpwise.port.surroundings import Surroundings
@@ -38,13 +38,16 @@ class Plan:
     body: Body
 
 
-def plan(serial: Serial) -> Plan:
-    """Raises BeyondAnalysisError for the first loop that it cannot make parallel."""
+def plan(serial: Serial, keeps_order: bool = False) -> Plan:
+    """Raises BeyondAnalysisError for the first loop that it cannot make parallel.
+
+    With `keeps_order`, no sum of floats is regrouped.
+    """
     if leaving := next((each for each in find(serial.body, Jump) if each.keyword == "return"), None):
         raise beyond_analysis(
             "it returns from inside a loop, so whether a turn runs depends on those before it", leaving
         )
-    planner = _Planner(serial)
+    planner = _Planner(serial, keeps_order)
     body = planner.block(serial.body, Surroundings.of(serial))
     if not _launches_in_parallel(body):
         raise planner.left_serial[0]
@@ -64,7 +67,8 @@ def _launches_in_parallel(body: Body) -> bool:
 
 
 class _Planner:
-    def __init__(self, serial: Serial) -> None:
+    def __init__(self, serial: Serial, keeps_order: bool) -> None:
+        self._keeps_order = keeps_order
         self.added: list[Parameter] = []
         self.left_serial: list[BeyondAnalysisError] = []
         self._names, self._scope = serial.names, serial.scope
@@ -139,6 +143,10 @@ class _Planner:
             yield (step,)
         if found.is_parallel or found.exit or (reductions := reductions_in(found)) is None:
             return
+        if self._keeps_order and any(
+            each.operator in "+*" and found.scope.resolved(each.type).is_float for each in reductions
+        ):
+            return
         if any(each.is_running for each in reductions):
             yield from ((each,) for each in filter(None, [as_scan(found, reductions)]))
             return
@@ -209,13 +217,11 @@ class _Planner:
                 for each in find(body, Declare):
                     inside = inside if each.name in declared(found.loop) else inside.with_variable(each)
                 yield body, inside
-        for array in found.arrays if not found.variables else ():
-            if made := expanded(found, array, around.serial):
-                self.added.append(made[0])
-                yield (
-                    made[1],
-                    replace(around, serial=replace(around.serial, temporaries=(*around.serial.temporaries, made[0]))),
-                )
+        copies = [expanded(found, array, around.serial) for array in found.arrays if not found.variables]
+        for temporary, body in filter(None, (*copies, through_a_copy(found, around.serial))):
+            self.added.append(temporary)
+            serial = replace(around.serial, temporaries=(*around.serial.temporaries, temporary))
+            yield body, replace(around, serial=serial)
         if is_needed and (parts := _around_a_pivot(found, around)):
             yield parts, around
 
@@ -301,7 +307,7 @@ def _guarded(statement: Stmt, guard: If) -> Body:
 
 
 def _around_a_pivot(found: Dependences, around: Surroundings) -> Body | None:
-    """The turns before an outer loop's counter, that turn, and those after it, where only that turn links the others."""
+    """The turns before an outer loop's counter, that turn, and those after it, if only that one links the rest."""
     loop, scope = found.loop, found.analysis.inside(found.loop)
     for outer in around.loops if loop.step == ONE and not found.variables else ():
         pivot, facts = Name(outer.counter), Facts(found.analysis).enter(found.scope)

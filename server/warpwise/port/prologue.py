@@ -48,7 +48,7 @@ def split_prologue(function: Function) -> Prologue:
         alone = substituted(statement, known)
         is_free = not (names(alone) & (locals | {*assigned} - parameters) or any(find(alone, Index)))
         if isinstance(alone, Declare) and statement is returned:
-            if not is_free:
+            if not is_free or (has_begun and _reads_contents(alone, parameters)):
                 raise declined(f"the size of `{alone.name}` is not known before the loops", statement)
             moved.append((statement, _constructed(alone)))
         elif is_free and not has_begun and (is_check(statement) or _resized(statement) in parameters - seen):
@@ -57,13 +57,18 @@ def split_prologue(function: Function) -> Prologue:
             if isinstance(alone, Declare) and alone.value and is_free and alone.name not in assigned:
                 is_plain = alone.type.base in ("auto", "size_t", "std::size_t") or isinstance(alone.value, Cast)
                 known[alone.name] = alone.value if is_plain else Cast(alone.type.plain, alone.value)
-            has_begun |= any(isinstance(each, Jump | Loop | While) for each in find(statement, Stmt))
+            has_begun |= any(isinstance(each, Jump | Loop | While | Do) for each in find(statement, Stmt))
             seen |= names(statement)
     kept = [laid_out(new, comments=(), beside="", below=()) for _, new in moved]
     rest = replaced(body, *((old, ()) for old, _ in moved))
     if returned:
         rest = replaced(rest, *((each, replace(each, value=None)) for each in find(rest, Jump) if each.value))
     return Prologue(tuple(Printer().lines(kept, "")), rest, returned)
+
+
+def _reads_contents(declare: Declare, containers: set[str]) -> bool:
+    sizes = [each for each in find(declare, Member) if each.name == "size"]
+    return not names(replaced(declare, *((each, Name("")) for each in sizes))).isdisjoint(containers)
 
 
 def _constructed(declare: Declare) -> Stmt:

@@ -2,22 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 from tree_sitter import Node as Syntax
 
 from warpwise.domain.errors import InputError, UnsupportedError
 from warpwise.ir.expressions import ExpressionReader
+from warpwise.ir.jumps import always_jumps, exits
 from warpwise.ir.nodes import (
     ONE,
+    TRUE,
     ZERO,
     Assign,
     Binary,
+    Block,
     Body,
     Call,
     Declare,
     Expr,
     Function,
+    If,
     Index,
+    Jump,
     Name,
     RawExpr,
     While,
@@ -167,9 +173,35 @@ class _SerialReader(StatementReader):
     def _understood(self, syntax: Syntax) -> Body:
         if syntax.type == "for_range_loop":
             return self._range_loop(syntax)
+        if syntax.type == "switch_statement":
+            return self._switch(syntax)
         if syntax.type == "declaration" and (containers := tuple(self._containers(syntax))):
             return containers
         return super()._understood(syntax)
+
+    def _switch(self, syntax: Syntax) -> Body:
+        """As a chain of `if`s, unless a case runs on into the next or is left from the middle."""
+        subject, block = map(syntax.child_by_field_name, ("condition", "body"))
+        if not (subject and block) or any(each.text in ("++", "--", "=") for each in tokenize(self._of(subject))):
+            return ()
+        cases, labels = code_children(block), list[Expr]()
+        branches: list[tuple[list[Expr], Body]] = []
+        for case in cases:
+            label = case.child_by_field_name("value")
+            parts = [each for each in code_children(case) if each != label]
+            labels.append(Binary("==", *map(self.expressions.read, map(self._of, (subject, label)))) if label else TRUE)
+            body = self._sequence(parts, parts[0].start_byte, parts[-1].end_byte) if parts else ()
+            body = (*body[0].body, *body[1:]) if body and isinstance(body[0], Block) else body
+            rest = body[:-1] if body[-1:] == (Jump("break"),) else body
+            runs_on = body and not always_jumps(body) and case != cases[-1]
+            if case.type != "case_statement" or runs_on or Jump("break") in exits(rest):
+                return ()
+            if body:
+                branches, labels = [*branches, (labels, rest)], []
+        chain: Body = next((body for tests, body in branches if TRUE in tests), ())
+        for tests, body in reversed([each for each in branches if TRUE not in each[0]]):
+            chain = (If(reduce(partial(Binary, "||"), tests), body, chain),)
+        return () if labels else chain
 
     def _containers(self, syntax: Syntax) -> Iterator[Declare]:
         tokens = tokenize(self._of(syntax))[:-1]

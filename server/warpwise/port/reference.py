@@ -33,7 +33,7 @@ def serial_body(serial: Serial) -> Body:
 
 def reference_text(serial: Serial, parameters: tuple[Parameter, ...], launcher: str) -> str:
     """`parameters` are the port's launcher's. The function has been lowered, and nothing more."""
-    style, kernel = serial.context.style, serial.names.fresh(f"{serial.name}_serial")
+    style, kernel = serial.context.style, serial.names.copy().fresh(f"{serial.name}_serial")
     own = (*parameters, *serial.temporaries)
     changeable = {each.name for each in own if not each.type.is_const}
     sizes = {each.name: f"({text_of(count_of(each))}) * sizeof({each.type.base})" for each in serial.temporaries}

@@ -1,11 +1,11 @@
-"""Gives each turn of a nest its own copy of an array that the turns only use as scratch."""
+"""Removes with a temporary the dependences that come only from reusing memory."""
 
 from dataclasses import replace
 
 from warpwise.ir.logic import all_of
-from warpwise.ir.nodes import ONE, ZERO, Assign, Body, Do, Expr, If, Index, Loop, Name
+from warpwise.ir.nodes import ONE, ZERO, Assign, Body, Choice, Do, Expr, If, Index, Loop, Name
 from warpwise.ir.polynomial import atom
-from warpwise.ir.tree import holds, mapped, names, replaced
+from warpwise.ir.tree import find, holds, mapped, names, replaced
 from warpwise.port.dependences import Dependences
 from warpwise.port.facts import Facts
 from warpwise.port.idioms import runs
@@ -14,7 +14,7 @@ from warpwise.port.touches import Touch
 
 
 def expanded(found: Dependences, array: str, serial: Serial) -> tuple[Parameter, Body] | None:
-    """The array of copies, and the nest on it. The last turn's copy ends up in the old array."""
+    """Each turn of the nest gets its own copy of an array of scratch. The last turn's ends up in the old array."""
     touches = [each for each in found.touches if each.array == array]
     first = touches[0]
     *outer, filling = first.scope.loops[len(found.scope.loops) :]
@@ -64,3 +64,27 @@ def _is_filled(found: Dependences, touch: Touch, filling: Loop, serial: Serial) 
         return touch.offset == atom(filling.counter)
     facts, scope = Facts(found.analysis, serial.requirements).enter(touch.scope), touch.scope
     return facts.holds(touch.offset, scope) and facts.holds(scope.value(filling.end) - touch.offset - 1, scope)
+
+
+def through_a_copy(found: Dependences, serial: Serial) -> tuple[Parameter, Body] | None:
+    """Where turns only overwrite what earlier ones have read, all the values are worked out before any is stored."""
+    loop, stores = found.loop, [each for each in found.touches if each.writes]
+    match loop.body:
+        case (Do(Assign("=", target, value)) as statement,) if len(stores) == 1 and stores[0].node is target:
+            type = stores[0].scope.type_of(target).plain
+            is_known = loop.step == ONE and names((loop.start, loop.stop)) <= {
+                *serial.scalars,
+                *serial.context.constants,
+            }
+            is_free = not found.runs_back(stores, found.touches) and not any(
+                find(target.index if isinstance(target, Index) else target, Index)
+            )
+            if type.scalar and is_known and is_free and not found.variables:
+                count = Choice(runs(loop), loop.end - loop.start, ZERO)
+                copy = Parameter(serial.names.fresh(f"{stores[0].array}_next"), type, "", True, count)
+                slot = Index(Name(copy.name), Name(loop.counter) - loop.start)
+                moves = (Assign("=", slot, value), Assign("=", target, slot))
+                return copy, tuple(
+                    mapped(replace(loop, body=(replace(statement, expr=each),)), replace) for each in moves
+                )
+    return None

@@ -119,7 +119,7 @@ class Serial:
 
     @cached_property
     def with_named_constants(self) -> "Serial":
-        """Its analyses take the file's constants for unknowns, so that code made from their results follows a change."""
+        """Its analyses take the file's constants for unknowns, so that code made from them follows a change."""
         scope, context = self.scope, self.context
         named = {name for name in context.constants if (scope.constant(Name(name)) or 0) > 0}
         known = {name: value for name, value in context.constants.items() if name not in named}

@@ -19,8 +19,8 @@ from warpwise.port.serial import Parameter
 from warpwise.port.touches import Touch
 from warpwise.workload.formula import evaluate, names_in
 
-_REPEATS, _WINDOW, _BINS = 16, 5, 256
-_TINY = {_REPEATS: 2, _WINDOW: 3, _BINS: 6}
+_FLAG, _REPEATS, _WINDOW, _BINS = 1, 16, 5, 256
+_TINY = {_FLAG: 1, _REPEATS: 2, _WINDOW: 3, _BINS: 6}
 _ENTRIES_A_ROW = 4
 _MOST_VALUE = 1023
 
@@ -253,6 +253,10 @@ class Sizing:
         found |= {
             name: _WINDOW for loop, scope in self._loops for name in scope.sources(loop.step) if name in self.sizes
         }
+        flags = (
+            each for touch in self._extents.touches for each in touch.scope.conditions if not isinstance(each, Binary)
+        )
+        found |= dict.fromkeys(names(list(flags)) & set(self.sizes) - self._in_bounds, _FLAG)
         return found if found.keys() < set(self.sizes) else {}
 
     def chosen(

@@ -106,8 +106,8 @@ class _Arguments:
         if scalar.is_float:
             return replace(argument, fill="uniform", low=0.02 if is_steering else -1, high=0.98 if is_steering else 1)
         is_signed = scalar.scalar.startswith("int") and not is_steering
-        high = {"bool": 2, "uint8": 256}.get(scalar.scalar, 100)
-        return replace(argument, fill="randint", low=-20 * is_signed, high=high)
+        end = {"bool": 2, "uint8": 256}.get(scalar.scalar, 100)
+        return replace(argument, fill="randint", low=-20 * is_signed, high=end)
 
 
 def as_toml(spec: Spec) -> str:

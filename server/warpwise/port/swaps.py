@@ -1,19 +1,23 @@
 """Exchanges: of two pointers between the steps of a time loop, of two containers, and of two values."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from warpwise.ir.building import code
 from warpwise.ir.nodes import Assign, Binary, Body, Call, Declare, Do, Expr, Index, Member, Name, Stmt
-from warpwise.ir.normalising import in_each_block
 from warpwise.ir.tree import find, laid_out, names, replaced
+from warpwise.ir.visiting import blocks
 from warpwise.port.library import counted_loop
 from warpwise.port.serial import Serial, Swap
 
 
 def with_swaps(serial: Serial, containers: set[str]) -> Serial:
     """`containers` trade their contents, where pointers trade their addresses."""
-    body = in_each_block(serial.body, lambda block: _three_lines(block, serial))
-    serial = replace(serial, body=body)
+    body = serial.body
+    for block in blocks(serial.body):
+        if (rotated := _rotations(block, serial)) is not block:
+            changes = ((each, rotated if each is block[0] else ()) for each in block)
+            return with_swaps(replace(serial, body=replaced(body, *changes)), containers)
     lowering = _Lowering(serial, containers)
     body = replaced(body, *((each, new) for each in find(body, Do) if (new := lowering.of(each))))
     swapped = {name for each in find(body, Swap) for name in (each.first, each.second)}
@@ -34,18 +38,32 @@ def with_swapped_names(body: Body, new: dict[str, str]) -> Body:
     return replaced(body, *changed)
 
 
-def _three_lines(block: Body, serial: Serial) -> Body:
-    for at in range(len(block) - 2):
-        match block[at : at + 3]:
-            case (
-                Declare(type, kept, Name() as a) as first,
-                Do(Assign("=", target, Name() as b)),
-                Do(Assign("=", other, Name(value))),
-            ) if (target, other, value) == (a, b, kept) and kept not in names(block[at + 3 :]):
-                if type.pointers or a.text in serial.arrays:
-                    swap = Do(Call(Name("std::swap"), (a, b)), layout=first.layout)
-                    return (*block[:at], swap, *_three_lines(block[at + 3 :], serial))
+def _rotations(block: Body, serial: Serial) -> Body:
+    """`kept = a; a = b; b = c; c = kept;` is a swap of `a` with `b`, and then of `b` with `c`."""
+    moves = [_move(each) for each in block]
+    for at, first in enumerate(moves):
+        if first is None or not serial.analysis.before(block[at]).type_of(first[1]).pointers:
+            continue
+        (kept, source), ring = first, [first[1]]
+        for move in moves[at + 1 :]:
+            if move is None or move[0] != ring[-1] or ring[-1] == kept:
+                break
+            ring.append(move[1])
+        end = at + len(ring)
+        is_private = isinstance(block[at], Declare) or sum(each == kept for each in find(serial.body, Name)) == 2
+        if len(ring) > 2 and ring[-1] == kept and kept != source and is_private and kept.text not in names(block[end:]):
+            swaps = (Do(Call(Name("std::swap"), pair), layout=block[at].layout) for pair in pairwise(ring[:-1]))
+            return (*block[:at], *swaps, *_rotations(block[end:], serial))
     return block
+
+
+def _move(statement: Stmt) -> tuple[Name, Name] | None:
+    match statement:
+        case Declare(_, name, Name() as source):
+            return Name(name), source
+        case Do(Assign("=", Name() as target, Name() as source)):
+            return target, source
+    return None
 
 
 class _Lowering:

@@ -30,7 +30,8 @@ class Touch:
         """Empty unless it names the array itself."""
         node, found = self.node, list[Expr]()
         while isinstance(node, Index):
-            node, found = node.base, [node.index, *found]
+            found.insert(0, node.index)
+            node = node.base
         return tuple(found) if node == Name(self.array) else ()
 
     @property

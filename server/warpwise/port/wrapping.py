@@ -1,4 +1,4 @@
-"""The drop-in wrapper: it copies the arrays to the device, calls the launcher, and copies back what may have changed."""
+"""The drop-in wrapper: it copies arrays to the device, calls the launcher, and copies back what may have changed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

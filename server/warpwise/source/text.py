@@ -55,3 +55,14 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"cannot read the file: {error.strerror}", str(path)) from error
     check_content(data, str(path))
     return data
+
+
+def create_file(path: Path, text: str) -> None:
+    """Never over a file, even one that has appeared meanwhile."""
+    try:
+        with path.open("xb") as file:
+            file.write(encode(text))
+    except FileExistsError:
+        raise InputError("it has appeared meanwhile, so nothing was overwritten", str(path)) from None
+    except OSError as error:
+        raise InputError(f"cannot write it: {error.strerror}", str(path)) from None
