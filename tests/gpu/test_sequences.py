@@ -7,13 +7,15 @@ import pytest
 
 from tests.verify.launchers import SERIAL_SMOOTH, SERIAL_SUM, SMOOTH, SMOOTH_SPEC, SUM, SUM_SPEC, launcher
 from warpwise.domain.errors import InputError, UnavailableError
-from warpwise.engine.measuring import gpu_for
+from warpwise.engine.measuring import confirm, gpu_for
+from warpwise.engine.requests import Request
 from warpwise.engine.sequence_forecast import STREAM_ORDERED_US
 from warpwise.engine.sequences import compare_launchers, measure_launcher
 from warpwise.gpu.commands import SetBytes
 from warpwise.gpu.local import BUILT_IN_DRIVERS, GpuChoice
 from warpwise.gpu.stopwatch import Stopwatch
 from warpwise.gpu.temporaries import pooled
+from warpwise.rewrites.manual import description
 
 REAL = [pytest.param(name, marks=pytest.mark.gpu) for name in BUILT_IN_DRIVERS]
 FIRST_COPY = "cudaMemcpyAsync(spare, u, n * sizeof(float), cudaMemcpyDeviceToDevice, stream);"
@@ -81,3 +83,13 @@ def test_temporaries_that_a_loop_frees_share_their_memory():
     scratch = "float* t2; cudaMalloc(&t2, 4 * (t + 1)); cudaFree(t2); std::swap"
     sequence = launcher(SMOOTH.replace("std::swap", scratch), SMOOTH_SPEC).whole({"n": 100, "steps": 50})
     assert [(size, len(names)) for size, names in pooled(sequence)] == [(400, 1), (200, 50)]
+
+
+@pytest.mark.parametrize("choice", [*REAL, "emulated"], indirect=True)
+def test_an_accepted_two_pass_rewrite_is_confirmed_as_a_whole(choice):
+    before, after = (part.partition("```")[0] for part in description("two_pass_reduction").split("```cuda\n")[1:])
+    request = Request("a.cu", before, gpu_for(choice).device(), settings={"n": 300_000})
+    right, wrong = (replace(request, text=text) for text in (after, after.replace("part = 0", "part = 1")))
+    outcome = confirm(request, 0, right, choice)
+    assert outcome.difference is None and "was not timed" in outcome.notes[0]
+    assert "`result[0]` is" in confirm(request, 0, wrong, choice).difference

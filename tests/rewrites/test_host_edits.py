@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.rewrites.subjects import assert_equivalent, first, proposals
+from tests.rewrites.subjects import assert_equivalent, first, proposals, subject_of
 from warpwise.rewrites.registry import TECHNIQUES
 from warpwise.rewrites.rewrite import Subject
 from warpwise.source.file import SourceFile
@@ -216,3 +216,18 @@ def test_what_a_prototype_or_a_cluster_asks_of_the_launch_is_kept():
 def test_a_macro_for_a_type_is_known_from_the_parameters_alone():
     text = first("vectorize_access", "#define real float\n" + (SCALE + host(SCALING)).replace("float", "real")).text
     assert "Pack<real, VECTOR_WIDTH>" in text
+
+
+def test_a_long_new_line_of_host_code_is_broken():
+    long = "number_of_elements_in_the_array"
+    text = f"""__global__ void k(float* x, int n) {{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) x[i] *= 2;
+}}
+void run(float* the_array_to_be_doubled, int {long}) {{
+    k<<<({long} + 255) / 256, 256>>>(the_array_to_be_doubled, {long});
+}}
+"""
+    after = next(TECHNIQUES["vectorize_access"].propose(subject_of(text))).text
+    host = after[after.index("void run") :].splitlines()
+    assert len(host) > 3 and max(map(len, host)) <= 120

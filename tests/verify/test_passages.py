@@ -67,12 +67,22 @@ def test_two_passes_in_place_of_a_memset_and_atomics(candidate):
         (f"{ALLOCATE} {PASSES.replace('d_out, blocks', 'd_out, blocks / 2 * 2')} cudaFree(part);", "different"),
         (f"{ALLOCATE} {PASSES.replace('part', 'd_x')} cudaFree(part);", "different"),
         (f"{ALLOCATE} {PASSES.replace('part', 'd_other')} cudaFree(part);", "undecided"),
+        (f"{ALLOCATE} {PASSES}", "undecided"),
         (f"{ALLOCATE} for (int k = 0; k < 2; ++k) {{ {PASSES} }} cudaFree(part);", "undecided"),
     ],
-    ids=["drops a partial", "spoils its input", "borrows the host's memory", "in a new loop"],
+    ids=["drops a partial", "spoils its input", "borrows the host's memory", "leaks", "in a new loop"],
 )
 def test_wrong_passes(launches, outcome):
     verdict = judged(program(TREE, launches))
+    assert verdict.outcome == outcome, verdict.reason
+
+
+@pytest.mark.parametrize(("update", "outcome"), [("=", "equivalent"), ("+=", "undecided")])
+def test_partials_in_a_device_variable(update, outcome):
+    first = program(TREE.replace("out[blockIdx.x] =", f"parts[blockIdx.x] {update}"), "@")
+    second = "__global__ void finish(float* out) { *out = parts[0] + parts[1]; }"
+    candidate = first.replace("@", "total<<<2, 64>>>(d_x, d_out, n); finish<<<1, 1>>>(d_out);")
+    verdict = judged(f"__device__ float parts[2];\n{second}\n{candidate}")
     assert verdict.outcome == outcome, verdict.reason
 
 

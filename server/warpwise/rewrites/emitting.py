@@ -30,6 +30,7 @@ from warpwise.rewrites.phrases import words
 from warpwise.rewrites.placement import after_includes, launch_bounds, reindented
 from warpwise.rewrites.relaunching import Relaunch, relaunched
 from warpwise.rewrites.variables import Code, code_of
+from warpwise.rewrites.wrapping import with_short_lines
 from warpwise.source.syntax import ancestors, code_children, descendants, enclosing
 
 
@@ -52,7 +53,8 @@ def emit(lifted: Lifted, nest: Nest, launches: Sequence[Relaunch] = ()) -> dict[
 
 def _finished(file: Relaunch) -> str:
     text = without_leftovers(file.code, applied(file.code, file.edits))
-    return _with_names(code_of(file.code.source.with_text(text)), file.wishes) if file.wishes else text
+    named = _with_names(code_of(file.code.source.with_text(text)), file.wishes) if file.wishes else text
+    return with_short_lines(file.code, named)
 
 
 def _with_names(code: Code, wishes: Mapping[str, Sequence[str]]) -> str:

@@ -117,8 +117,7 @@ class _Site:
             step + self._first_launch(stored, parts),
             "}",
         ]
-        lines = [each.removeprefix(margin) for line in before for each in wrapped(line, margin, step)]
-        around = surrounded(code, launch.statement, lines, [f"if ({stored}) cudaFreeAsync({stored}, {stream});"])
+        around = surrounded(code, launch.statement, before, [f"if ({stored}) cudaFreeAsync({stored}, {stream});"])
         return [insertion(launch.arguments[-1].end_byte, f", {stored}, {parts}"), *around]
 
     def _first_launch(self, stored: str, parts: str) -> str:

@@ -13,7 +13,8 @@ _INTRODUCTION = """\
 warpwise carries these out by itself, with or without a model. Each is a step of the search, and a code action where it
 applies. An edit covers the kernel and all its launches, and is verified on the emulator before it is offered. A rewrite
 that changes the launch is not offered if no launch is in sight, if one is inside a macro, or if the kernel's name is
-used in any other way. A kernel with `#if` or `goto` inside is left alone.
+used in any other way. A kernel with `#if` or `goto` inside is left alone. A loop that strides over the grid keeps the
+kernel's own index type, so with `int` its length must stay one grid's threads below `INT_MAX`.
 """
 
 

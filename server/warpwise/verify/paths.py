@@ -153,9 +153,14 @@ class Paths:
     def _capped_grids(self) -> set[int]:
         """The most blocks that a sequence's grids get. What lies past those numbers is a second trip."""
         rival, original = self._pairing.rivals[0], self._pairing.original
-        names = () if isinstance(rival, Workload) else self._sizes.names
-        far = ((far_size(original, self._sizes, name), name) for name in names)
-        return {cap.blocks for size, name in far if size for cap in _caps(rival, size, name)}
+        caps: set[int] = set()
+        for name in () if isinstance(rival, Workload) else self._sizes.names:
+            far = far_size(original, self._sizes, name) or {}
+            work = valid_launch(rival, far) if far else None
+            for site, whole in widest_launches(work).items() if work else ():
+                half = _launch_of(rival, site, {**far, name: int(far[name]) // 2})
+                caps.update(a for a, b in zip(whole.grid, half.grid if half else (), strict=False) if a == b > _WARP)
+        return caps
 
     def _reaches(self, name: str, value: int) -> bool:
         return self._sizes.stated_values(name)[-1] > value

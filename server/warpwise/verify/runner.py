@@ -16,11 +16,13 @@ from warpwise.verify.pairing import Pairing
 from warpwise.verify.runs import Run, memory_steps
 from warpwise.verify.sizes import Sizes, valid_launch
 from warpwise.verify.trials import Result, Trial, run_candidate, run_original
+from warpwise.workload.workload import Workload
 
 # Making the launches and the data, and comparing the results.
 _STEPS_PER_TRIAL = 1000
 # An estimate may be this many times too low before the run is given up.
 _SLACK = 2
+_OVERRUN = 4
 _KEPT_MEMORY_STEPS = 1024
 
 
@@ -72,12 +74,19 @@ class Runner:
 
     def first(self, sizes: Iterable[Size | None], allowance: float) -> Iterator[Result]:
         """The first that fits the allowance, unless that one has been run."""
+        ceiling = inf
         for size in sizes:
             if size in self.compared:
                 return
+            if size is None or (ceiling < inf and self.estimate(size) > ceiling):
+                continue
+            overruns = len(self._too_large)
             if result := self.at(size, allowance):
                 yield result
                 return
+            if len(self._too_large) > overruns and not isinstance(self.pairing.original, Workload):
+                # A nest of loops in one thread may grow faster than was foreseen. The next size would overrun too.
+                ceiling = self.estimate(size) / _OVERRUN
 
     def at(self, size: Size | None, allowance: float, varied: Sequence[str] = ()) -> Result | None:
         """A new size, or the next one in whole tiles if the original cannot take it. Only `varied` are not small."""

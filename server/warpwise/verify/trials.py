@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from warpwise.domain.errors import StepLimitError, UnsupportedError
 from warpwise.domain.launch import Buffer, Launch, Scalar, Size, describe_size
+from warpwise.domain.sequence import launches_in
 from warpwise.emulator.checking.sequence import STEPS_PER_OPERATION
 from warpwise.verify.comparison import Comparison, Difference
 from warpwise.verify.data import DATA_NAMES, DataKind
@@ -87,9 +88,9 @@ def run_candidate(pairing: Pairing, trial: Trial, original: Run, step_limit: flo
     if rival is None or problem:
         difference = Difference(f"the launch fails: {problem}") if original.wrote_something else None
         return Result(trial, original, difference=difference)
+    rival = _with_scratch_variables(trial.adjusted(rival, True, step_limit), original)
     for name in rival.launch.buffers.keys() - original.launch.buffers.keys():
         raise UnsupportedError(f"the candidate is given `{name}` and the original is not, so it has no known contents")
-    rival = trial.adjusted(rival, True, step_limit)
     if problem := launch_problem(*rival):
         return Result(trial, original, difference=Difference(f"the launch fails: {problem}"))
     try:
@@ -107,6 +108,23 @@ def run_candidate(pairing: Pairing, trial: Trial, original: Run, step_limit: flo
     return judge(pairing, trial, original, candidate)
 
 
+def _with_scratch_variables(rival: Launched, original: Run) -> Launched:
+    """A `__device__` variable that only the candidate's sequence has is a temporary: the last call left anything."""
+    workload, work = rival
+    own = {each.name for each in work.variables if each.role != "in"} - original.launch.buffers.keys()
+    if isinstance(work, Launch) or not own:
+        return rival
+    emptied = work.with_buffers(lambda each: replace(each, fill=None) if each.name in own else each)
+    scratch = tuple(each for each in emptied.variables if each.name in own)
+    kept = tuple(each for each in emptied.variables if each.name not in own)
+    return Launched(workload, replace(emptied, temporaries=(*work.temporaries, *scratch), variables=kept))
+
+
+def _has_scratch_variables(run: Run) -> bool:
+    variables = {each.name for launch, _ in launches_in(run.launch) for each in launch.variables}
+    return not variables <= run.launch.buffers.keys()
+
+
 def judge(pairing: Pairing, trial: Trial, original: Run, candidate: Run) -> Result:
     if fault := candidate.execution.fault:
         for name, buffer in candidate.launch.buffers.items():
@@ -114,6 +132,9 @@ def judge(pairing: Pairing, trial: Trial, original: Run, candidate: Run) -> Resu
             if is_outgrown and buffer.role == "in":
                 doubt = f"{trial}, it reads more of `{name}` than the original; give that buffer's `count` in a spec"
                 return Result(trial, original, candidate, doubt=doubt)
+        if fault.kind == "uninitialized" and _has_scratch_variables(candidate):
+            doubt = f"{trial}, {fault}; it may rest on what a `__device__` variable holds between calls"
+            return Result(trial, original, candidate, doubt=doubt)
         return Result(trial, original, candidate, difference=Difference(str(fault)))
     comparison = Comparison(original, candidate, pairing.original.tolerance, trial.data, pairing.allows_lower_precision)
     return Result(trial, original, candidate, comparison, comparison.difference())

@@ -83,8 +83,17 @@ class Passage(SequenceWorkload):
         """Memory that was allocated before these statements is scratch only if the original's host has none such."""
         allocated = {each.action.target.name for each in recorder.operations if isinstance(each.action, Allocation)}
         for memory, buffer in recorder.memories.temporaries.items():
-            if buffer.name not in allocated and (memory.name or "").partition(".")[0] in self._original_words:
+            name = (memory.name or "").partition(".")[0]
+            if buffer.name not in allocated and name in self._original_words:
                 raise UnsupportedError(f"the candidate uses `{memory.name}` here, and the original does not")
+            if buffer.name not in allocated and name not in self._freed_names:
+                # It leaks, or is kept for a later call that may need more.
+                raise UnsupportedError(f"the candidate allocates `{memory.name}` and is not seen to free it")
+
+    @cached_property
+    def _freed_names(self) -> set[str]:
+        terms = (term for leg in self.workload.route.legs for term in leg.function.body.walk())
+        return {each.text for term in terms if term.text.startswith("cudaFree") for each in term.walk()}
 
     @cached_property
     def _original_words(self) -> set[str]:

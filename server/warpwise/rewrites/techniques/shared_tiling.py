@@ -66,11 +66,12 @@ __global__ void transpose(const float* in, float* out, int rows, int cols) {
 
 void launch(const float* in, float* out, int rows, int cols) {
     dim3 block(TILE_WIDTH, BLOCK_ROWS);
-    dim3 grid((cols + BLOCK_ROWS * ROWS_PER_THREAD - 1) / (BLOCK_ROWS * ROWS_PER_THREAD), (rows + TILE_WIDTH - 1) / TILE_WIDTH);
+    dim3 grid((cols + BLOCK_ROWS * ROWS_PER_THREAD - 1) / (BLOCK_ROWS * ROWS_PER_THREAD),
+              (rows + TILE_WIDTH - 1) / TILE_WIDTH);
     transpose<<<grid, block>>>(in, out, rows, cols);
 }
 ```
-"""  # noqa: E501
+"""
 
 from collections.abc import Iterator
 
