@@ -2,10 +2,14 @@ import pytest
 
 from tests.rewrites.reductions import ARG_MAX, COLUMNS, MOMENTS
 from tests.rewrites.subjects import subject_of
+from warpwise.engine.assessing import assess, attempt
 from warpwise.engine.checks import verify_kernel
+from warpwise.engine.editions import Edition
+from warpwise.engine.lineage import Step, Variant
 from warpwise.engine.requests import Request
 from warpwise.gpu.catalogue import device_named
 from warpwise.rewrites.registry import TECHNIQUES
+from warpwise.search.problem import Move
 
 
 def rewritten(text):
@@ -37,6 +41,16 @@ def test_ties_between_parts_are_put_to_the_test():
     found = verdict(ARG_MAX, after.replace("other.index < index", "other.index > index"))
     assert found.outcome == "different"
     assert "with ties and zeros, `peakAt[0]`" in found.reason
+
+
+@pytest.mark.parametrize(("cols", "pays"), [(33_000, False), (4_000_000, True)])
+def test_it_is_a_sure_gain_only_where_that_outweighs_the_allocation(cols, pays):
+    edition = Edition(Request("kernel.cu", MOMENTS, device_named("h200"), settings={"cols": cols}), 0)
+    original = Variant(assess(edition, None))
+    rewrite, assessment = attempt(edition, "two_pass_reduction", 0, original.screen)
+    variant = Variant(assessment, Step(original, Move("two_pass_reduction"), 0, rewrite))
+    assert variant.is_surely_faster == pays
+    assert attempt(variant.edition, "unroll_loop", 0, variant.screen) is None
 
 
 @pytest.mark.parametrize(

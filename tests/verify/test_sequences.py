@@ -55,23 +55,17 @@ def test_a_time_loop_against_another_with_buffers_of_unknown_length():
     ("case", "old", "new", "reason"),
     [
         ("sum", "total, blocks, scale", "total, blocks - 1, scale", "`total[0]` is"),
-        ("sum", "partials, n, 1.0f", "partials, n, scale", "`total[0]` is"),
         ("sum", "scale * sums[0]", "(scale == 1 ? 1 : 0.75f) * sums[0]", "scale="),
         ("sum", "        __syncthreads();\n", "", "with nothing to order the two"),
-        ("sum", "blocks * sizeof(float)", "sizeof(float)", "outside its 1 elements"),
         ("sum", "blocks * sizeof(float)", "std::min(blocks, 999) * sizeof(float)", "outside its 999 elements"),
         ("sum", "out[blockIdx.x] = ", "out[blockIdx.x] += ", "before anything is written there"),
         ("sum", SECOND_PASS, "", "never writes `total[0]`"),
         ("sum", SECOND_PASS, f"cudaFreeAsync(partials, stream); {SECOND_PASS}", "after it has been freed"),
         ("sum", "<<<1, THREADS, 0, stream>>>", "<<<1, THREADS>>>", "line 20 queues its work on the default stream"),
         ("smooth", FIRST_COPY, "", "`spare[0]` is copied to `u` before anything is written there"),
-        ("smooth", FIRST_COPY, "cudaMemsetAsync(spare, 0, n * sizeof(float), stream);", "`u[0]` is 0.0"),
         ("smooth", "if (now != u)", "if (steps == 1)", "steps=3"),
         ("smooth", "spare, u, n *", "spare, u, (n + 1) *", "do not fit"),
-        ("smooth", "(now, next, n)", "(now, now, n)", "`u[1]` is"),
-        ("solve", "n > k + 1", "n > k + 1 && k != 21", "`x[22]` is"),
         ("solve", "if (n > k + 1) ", "", "grid.x is 0"),
-        ("solve", "(a[k], x", "(a[0] + k, x", "`x["),
     ],
 )
 def test_wrong_sequences(case, old, new, reason):

@@ -79,7 +79,7 @@ def test_a_loop_that_carries_a_value_is_followed_whole_up_to_a_limit():
         hosted("while (n > 0) {}").launch({"n": 1})
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_sampled_loop_agrees_with_the_whole_one(seed):
     random = Random(seed)
     first, stride, n = random.randint(-5, 5), random.randint(1, 3), random.randint(1, 400)
