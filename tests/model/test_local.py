@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from math import inf
@@ -67,6 +68,21 @@ def test_a_seed_repeats(model):
     assert len(first) == 30
 
 
+def test_guessing_ahead_does_not_change_the_answer(small_model):
+    program = f"""if True:
+        from warpwise.model import context, llama
+        from warpwise.model.protocol import Message
+        chat = (Message("user", "Copy this line: for (int i = first; i < last; ++i) total += values[i];"),)
+        guess, sizes = context.guess, []
+        for context.guess in (lambda tokens: sizes.append(len(guess(tokens))) or guess(tokens), lambda tokens: []):
+            print(llama.complete({str(small_model)!r}, chat, 'root ::= "for (int i" [^\\\\n]{{40}}', 60, 0))
+        print(max(sizes))
+    """
+    done = subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True, check=True)
+    guessed, plain, longest_guess = done.stdout.splitlines()
+    assert guessed == plain and "first; i < last" in plain and int(longest_guess) > 2
+
+
 def test_an_answer_cut_short_is_a_failure(model):
     with pytest.raises(AnswerError, match="not finished after 2 tokens"):
         model.complete(HELLO, 'root ::= "a b c d e f g h"', 2, 0, 300)
@@ -81,9 +97,12 @@ def test_what_does_not_fit_the_context_is_refused(model, words, max_tokens):
 def test_it_recovers_from_the_time_limit_and_from_a_crash(model):
     with pytest.raises(AnswerError, match="did not finish"):
         model.complete(HELLO, "root ::= [a-z]{1500}", 2000, 0, 0.01)
-    # llama-cpp-python does not check that a grammar parsed, and crashes on one that did not.
-    with pytest.raises(WorkerError, match=r"llama\.cpp stopped"):
-        model.complete(HELLO, "root ::= undefined", 5, 0, 300)
+    others = set(psutil.Process().children())
+    model.logits(HELLO, "A", inf)
+    (worker,) = set(psutil.Process().children()) - others
+    threading.Timer(0.3, worker.kill).start()
+    with pytest.raises(WorkerError, match=r"llama\.cpp stopped .* too large for the memory"):
+        model.complete(HELLO, 'root ::= "a b "{900}', 2000, 0, 300)
     assert model.complete(HELLO, 'root ::= "yes"', 5, 0, 300) == "yes"
 
 

@@ -2,14 +2,18 @@
 
 import ctypes
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
+from numpy.typing import NDArray
 
 from warpwise.domain.errors import InputError, UnavailableError
 from warpwise.gpu.quiet import between_timings
+from warpwise.model.decoding import Sampler, guess
 from warpwise.model.runtime import library, thread_count
 from warpwise.model.vocabulary import DAMAGED, Vocabulary
 
@@ -17,10 +21,6 @@ _CONTEXT_TOKENS = 16384
 # A timing waits for the batch that is under way.
 _BATCH_TOKENS = 256
 _EVERY_LAYER = -1
-# Low enough to copy code faithfully, high enough for another seed to give another try.
-_TEMPERATURE = 0.3
-# llama.cpp takes the largest 32-bit seed to mean "pick one at random".
-_SEEDS = 2**32 - 1
 _TOPICS_KEPT = 3
 _BYTES_PER_KEY_AND_VALUE = 4
 
@@ -56,19 +56,41 @@ class Context:
                 library().llama_synchronize(model.ctx)
 
     def logits(self, tokens: Sequence[int]) -> list[float]:
-        """After `read`. The binding's own `scores` stay zero unless it keeps the logits of every position."""
-        every = library().llama_get_logits_ith(self._model.ctx, -1)
-        return [float(every[token]) for token in tokens]
+        """After `read`."""
+        return [float(each) for each in self._logits_at(-1)[list(tokens)]]
 
     def answer(self, grammar: str, seed: int) -> Iterator[int]:
-        """After `read`."""
-        self._model.set_seed(seed % _SEEDS)
-        held = library().LlamaGrammar.from_string(grammar, verbose=False)
-        tokens = self._model.generate([], temp=_TEMPERATURE, grammar=held, reset=False)
-        while True:
-            with between_timings():
-                token = next(tokens)
+        """After `read`. A guess changes only the speed: each token is still sampled from the model's own logits."""
+        model = self._model
+        can_go_back = not (model._is_recurrent or model._is_hybrid)
+        with closing(Sampler(model._model.vocab, grammar, seed)) as sampler:
+            token = sampler.choose(self._logits_at(-1))
             yield token
+            while True:
+                known = [*model.input_ids[: model.n_tokens].tolist(), token]
+                guessed = guess(known)[: self.length - len(known)] if can_go_back else []
+                self._decode([token, *guessed])
+                for at, expected in enumerate((*guessed, None)):
+                    model.n_tokens += 1
+                    token = sampler.choose(self._logits_at(at))
+                    yield token
+                    if token != expected:
+                        break
+
+    def _decode(self, tokens: Sequence[int]) -> None:
+        """With logits for each. They do not count as read yet, and whatever does not is dropped first."""
+        model = self._model
+        model._ctx.kv_cache_seq_rm(-1, model.n_tokens, -1)
+        model._batch.set_batch(tokens, model.n_tokens, logits_all=True)
+        model.input_ids[model.n_tokens : model.n_tokens + len(tokens)] = tokens
+        with between_timings():
+            model._ctx.decode(model._batch)
+            library().llama_synchronize(model.ctx)
+
+    def _logits_at(self, position: int) -> NDArray[np.float32]:
+        """The binding's own `scores` stay zero unless it keeps the logits of every position."""
+        every = library().llama_get_logits_ith(self._model.ctx, position)
+        return np.ctypeslib.as_array(every, (self._model.n_vocab(),))
 
     def _turn_to(self, topic: Topic) -> None:
         """The guide, the writer and the forecaster take turns, and each would wipe out the others' prompts."""
