@@ -15,7 +15,7 @@ from warpwise.engine.sequences import forecast_launcher, launcher_of, measure_la
 from warpwise.gpu.local import GpuChoice
 from warpwise.port.assembling import is_in_place
 from warpwise.port.drafting import Drafting
-from warpwise.port.formulas import work_at
+from warpwise.port.formulas import Work, work_at
 from warpwise.port.specs import Workload
 from warpwise.source.text import identity
 from warpwise.workload.launcher import Launcher
@@ -68,11 +68,14 @@ class Version:
             self._time(size, each, gpu) for size, each in zip(self.workload.spec.sizes, self.forecasts, strict=True)
         )
 
+    def work_at(self, size: Size) -> Work:
+        values = {each.name: each.value_at(size) for each in self.workload.spec.args if each.value is not None}
+        return work_at(self.drafting.extents.serial, values)
+
     def _time(self, size: Size, forecast: SequenceForecast, gpu: GpuChoice | None) -> PortTime:
         extents, serial = self.drafting.extents.all, self.drafting.extents.serial
         buffers = [each.buffer_at(size) for each in self.workload.spec.args if each.name in extents]
         sizes = {each.name: (each.count or 0) * TYPE_BYTES[each.type] for each in buffers}
-        values = {each.name: each.value_at(size) for each in self.workload.spec.args if each.value is not None}
         return PortTime(
             size=size,
             kernel_us=measure_launcher(self.launcher, size, gpu).time_us if gpu else forecast.total.time_us,
@@ -81,5 +84,5 @@ class Version:
             launches=round(forecast.launches),
             bytes_in=sum(each for name, each in sizes.items() if extents[name].is_read and name != serial.result),
             bytes_out=sum(each for name, each in sizes.items() if extents[name].is_written),
-            operations=work_at(serial, values).operations,
+            operations=self.work_at(size).operations,
         )

@@ -1,11 +1,14 @@
 """The model's attempts at a function that the analysis gave up on."""
 
 from collections.abc import Callable
+from math import prod
 from time import monotonic
 
 from warpwise.domain.errors import InputError, WarpwiseError
+from warpwise.domain.sequence import launches_in
 from warpwise.domain.verdict import Verdict
 from warpwise.engine.port_checks import Version
+from warpwise.ir.nodes import WARP
 from warpwise.model.porting import code_in, port_chat
 from warpwise.model.protocol import LanguageModel
 from warpwise.port.answers import device_side_from, launcher_head, shown_function
@@ -50,6 +53,11 @@ def _checked(version: Version, reference: Version) -> Verdict:
     verdict = version.against(reference)
     if verdict.outcome != "equivalent":
         raise InputError(verdict.reason)
-    if reference.forecasts[-1].total.time_us < _LEAST_GAIN * version.forecasts[-1].total.time_us:
+    # On our data a search may end at once, so one thread is also given a nanosecond for each of its statements.
+    size = version.workload.spec.sizes[-1]
+    serial_us = max(reference.forecasts[-1].total.time_us, version.work_at(size).statements / 1e3)
+    sequence = version.launcher.sampled(size)
+    threads = max((each.blocks * prod(each.block) for each, _ in launches_in(sequence)), default=0) if sequence else 0
+    if threads <= WARP or serial_us < _LEAST_GAIN * version.forecasts[-1].total.time_us:
         raise InputError("it is hardly faster than one thread would be, so it does not share the work")
     return verdict

@@ -11,6 +11,8 @@ from warpwise.ir.polynomial import Polynomial, Quotient, Remainder, atom, number
 from warpwise.ir.scope import Scope
 from warpwise.ir.types import LONG
 from warpwise.ir.visiting import expressions
+from warpwise.port.facts import Facts
+from warpwise.port.inequalities import divided
 from warpwise.port.touches import as_extreme
 
 Bound: TypeAlias = tuple[tuple[Polynomial, ...], ...]
@@ -38,7 +40,10 @@ class Bounds:
         if not varying or self._steps > _MOST_STEPS:
             return None if varying else ((value,),)
         inner = max(varying, key=lambda each: (self._depth(each, scope), repr(each)))
-        rises = _leading_factor(value.split(inner)[0]) > 0
+        factor = value.split(inner)[0]
+        rises = self._is_never_negative(factor, scope)
+        if not rises and not self._is_never_negative(factor * -1, scope):
+            return None
 
         def at(new: Polynomial, known: Sequence[Polynomial] = facts) -> Bound | None:
             return self._upper(_with(value, inner, new), scope, known)
@@ -60,6 +65,16 @@ class Bounds:
             found += map(at, self._own_limits(inner, rises, scope, facts))
         known = [each for each in found if each]
         return reduce(_both, known) if known else None
+
+    def _is_never_negative(self, value: Polynomial, scope: Scope) -> bool:
+        """As a product of the lengths of the loops around is not, such as `(h - k + 1) * (w - k + 1)`."""
+        if value.is_never_negative or (value * -1).is_never_negative:
+            return value.is_never_negative
+        for length in (scope.value(each.end) - scope.value(each.start) for each in scope.loops):
+            quotient, rest = divided(value, length) if length.constant is None else (value, value)
+            if not rest.terms and self._is_never_negative(quotient, scope):
+                return True
+        return Facts(self.analysis).enter(scope).holds(value, scope)
 
     def _held(self, name: Name, scope: Scope) -> Bound | None:
         """Of a variable that is only ever given counters and fixed values, as the index of a maximum is."""
@@ -140,10 +155,6 @@ def facts_of(condition: Expr, scope: Scope) -> list[Polynomial] | None:
 def _loop_margins(scope: Scope) -> Iterator[Polynomial]:
     for loop in scope.loops:
         yield from (atom(loop.counter) - scope.value(loop.start), scope.value(loop.end) - atom(loop.counter) - 1)
-
-
-def _leading_factor(value: Polynomial) -> int:
-    return max(value.terms, key=lambda term: len(term[0]))[1]
 
 
 def _with(value: Polynomial, part: Expr, new: Polynomial) -> Polynomial:

@@ -24,7 +24,7 @@ from warpwise.ir.nodes import (
     Unary,
 )
 from warpwise.ir.scope import Scope
-from warpwise.ir.tree import commented, find, laid_out
+from warpwise.ir.tree import commented
 from warpwise.ir.types import LONG, Type
 from warpwise.port.grids import THREADS, counter_type, strided
 from warpwise.port.idioms import runs
@@ -57,7 +57,6 @@ class Collective:
             loop = self._shared_out(replace(loop, body=body), _BLOCK, Name("gridDim.x"))
         else:
             loop = strided(loop, "x", self._scope)
-            loop = laid_out(loop, pragmas=() if any(find(loop.body, Loop)) else ("#pragma unroll 4",))
         return (
             *self._identities(self._own),
             loop,
@@ -108,7 +107,7 @@ class Collective:
             loop,
             type=type,
             start=loop.start + Cast(type, index) * loop.step,
-            step=count * loop.step,
+            step=Cast(type, count) * loop.step,
             layout=replace(loop.layout, comments=()),
         )
 

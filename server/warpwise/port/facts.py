@@ -68,9 +68,9 @@ class Facts:
         if is_impossible(self.at_least_zero, [*self.zero, *zero, difference]):
             return False
         strides = {difference.split(each)[0] for each in difference.atoms & self._varying}
-        strides = {each * -1 if (each * -1).is_never_negative or _leads_down(each) else each for each in strides}
+        strides |= {each * -1 for each in strides}
         for stride in sorted(strides - {number(1)}, key=_size):
-            if stride.atoms & self._varying:
+            if stride.atoms & self._varying or (stride * -1).is_never_negative:
                 continue
             rows, rest = divided(difference, stride)
             for shift in (0, 1, -1) if rows.terms else ():
@@ -128,10 +128,6 @@ class Facts:
         elif extreme := as_extreme(part, scope):
             operands = (self.value(scope.value(each), scope, side) for each in extreme[1:])
             self.at_least_zero += [each - symbol if extreme[0] == "min" else symbol - each for each in operands]
-
-
-def _leads_down(stride: Polynomial) -> bool:
-    return max(stride.terms, key=lambda term: len(term[0]))[1] < 0
 
 
 def _size(stride: Polynomial) -> tuple[int, int, str]:

@@ -41,7 +41,8 @@ def thread_number(axis: str, type: Type, scope: Scope) -> Expr:
 def strided(loop: Loop, axis: str, scope: Scope) -> Loop:
     """All the grid's threads along the axis share its turns."""
     type = counter_type(loop, scope)
-    step = Name(f"gridDim.{axis}") * Name(f"blockDim.{axis}") * loop.step
+    # With an unsigned step, the compiler cannot count a signed loop's turns, and so does not unroll it.
+    step = Cast(type, Name(f"gridDim.{axis}") * Name(f"blockDim.{axis}")) * loop.step
     start = loop.start + thread_number(axis, type, scope) * loop.step
     return replace(loop, type=type, start=start, step=step, layout=replace(loop.layout, comments=(), pragmas=()))
 

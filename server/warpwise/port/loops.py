@@ -39,7 +39,7 @@ from warpwise.port.serial import Serial
 
 
 def with_plain_loops(serial: Serial) -> Serial:
-    body = _without_blocks(mapped(serial.body, _without_steps_inside), serial)
+    body = _without_blocks(mapped(_without_auto(serial), _without_steps_inside), serial)
     body = _with_fixed_parameters(body, serial)
     body = in_each_block(body, lambda block: _without_countdowns(block, serial))
     body = _normalised(with_private_scalars(_normalised(body, serial)), serial)
@@ -47,6 +47,17 @@ def with_plain_loops(serial: Serial) -> Serial:
         body = _normalised(turned, serial)
     body = in_each_block(mapped(body, _without_continues), lambda block: _without_position_counters(block, serial))
     return replace(serial, body=body)
+
+
+def _without_auto(serial: Serial) -> Body:
+    """Of pointers, which would otherwise pass for counters."""
+    changes = []
+    for each in find(serial.body, Declare):
+        if each.type.base == "auto" and each.value and not each.type.is_reference:
+            type = serial.analysis.before(each).type_of(each.value).plain
+            if type.pointers:
+                changes.append((each, replace(each, type=type)))
+    return replaced(serial.body, *changes)
 
 
 def _normalised(body: Body, serial: Serial) -> Body:

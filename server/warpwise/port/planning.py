@@ -101,7 +101,8 @@ class _Planner:
                 raise
             self.left_serial.append(error)
             return (Single((statement,)),)
-        return (laid_out(steps[0], comments=statement.layout.comments), *steps[1:]) if steps else ()
+        comments = (*statement.layout.comments, *filter(None, [statement.layout.beside.strip()]))
+        return (laid_out(steps[0], comments=comments, beside=""), *steps[1:]) if steps else ()
 
     def _branch(self, statement: If, around: Surroundings) -> Body:
         if around.is_on_host(statement.condition):

@@ -8,7 +8,7 @@ from functools import cached_property
 from warpwise.domain.errors import InputError
 from warpwise.domain.launch import Size
 from warpwise.ir.nodes import Binary, Expr, Index, Loop, Name
-from warpwise.ir.polynomial import Polynomial, atom, number
+from warpwise.ir.polynomial import Polynomial, Quotient, atom, number
 from warpwise.ir.tree import find, names
 from warpwise.port.bounds import Bounds, widened
 from warpwise.port.extents import Extents
@@ -253,6 +253,11 @@ class Sizing:
         found |= {
             name: _WINDOW for loop, scope in self._loops for name in scope.sources(loop.step) if name in self.sizes
         }
+        for loop, scope in self._loops:
+            # A pooling's stride divides, and its window is taken off, the length of its output.
+            for each in find(list(scope.value(loop.stop).atoms), Quotient):
+                taken_off = [part for parts, factor in each.dividend.terms if factor < 0 for part in parts]
+                found |= dict.fromkeys(names([each.right, *taken_off] if taken_off else []) & set(self.sizes), _WINDOW)
         flags = (
             each for touch in self._extents.touches for each in touch.scope.conditions if not isinstance(each, Binary)
         )
