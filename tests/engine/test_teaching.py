@@ -12,8 +12,7 @@ from warpwise.search.graph import START, Lesson, ReasoningGraph
 from warpwise.search.naming import known_name
 from warpwise.search.storage import default_graph, save_graph, team_lessons
 
-SLOWER = RIGHT.replace("(rows + 3) / 4", "rows").replace("dim3(128", "dim3(32").replace("blockIdx.x * 4", "blockIdx.x")
-SLOWER = SLOWER.replace("sum += x[", "sum += ((volatile const float*)x)[")
+SLOWER = RIGHT.replace("row * cols + c", "row * cols + (c + cols) % cols")
 
 
 def step(name, answer):
@@ -53,9 +52,10 @@ def test_a_name_is_mapped_by_its_words_or_by_the_teacher_and_a_path_is_kept():
 
 
 def test_a_gpu_measures_the_gain(emulated_gpu):
-    text = ROW_SUMS.replace("rows=4096 cols=4096", "rows=64 cols=1024")
+    text = ROW_SUMS.replace("rows=4096 cols=4096", "rows=64 cols=64")
+    emulated_gpu.script(us_per_block=-2)
     (kept,) = taught(step("warp_per_row", RIGHT), steps=1, text=text, gpu=emulated_gpu.choice).steps
-    assert kept.is_measured and team_lessons()[0].is_measured and emulated_gpu.runs()
+    assert kept.is_measured and team_lessons()[0].is_measured and kept.gain == pytest.approx(98 / 68, rel=0.02)
 
 
 @pytest.mark.parametrize(

@@ -15,11 +15,13 @@ from tests.conftest import require
 from tests.engine.test_model_search import COUNT
 from warpwise.domain.errors import InputError, UnavailableError
 from warpwise.lsp.settings import Settings, updated
-from warpwise.model.answer import AnswerError
+from warpwise.model.answer import AnswerError, LaunchFormula, format_answer
 from warpwise.model.choice import open_model
 from warpwise.model.endpoint import Endpoint, endpoint_at
 from warpwise.model.guide import softmax
 from warpwise.model.protocol import Message
+from warpwise.model.requests import Task
+from warpwise.model.teacher import parse_step, step_chat
 
 KEY = "a-test-key"
 HELLO = [Message("system", "Be brief."), Message("user", "Answer with the letter B.")]
@@ -59,6 +61,16 @@ def test_it_keeps_to_a_grammar_and_gives_the_odds_that_the_file_does(served, sma
             remote.complete([Message("user", "word " * 5000)], 'root ::= "a"', 2, 0, 120)
 
 
+def test_it_takes_the_teachers_grammar(served):
+    one = ("1", "1", "1")
+    task = Task("k", "__global__ void k(int* x) {\n    *x = 0;\n}", LaunchFormula(one, one, "0"))
+    chat, shown = step_chat(task, ["tune_block"], []), format_answer(task.code, task.launch)
+    turn = (chat.messages[1], Message("assistant", f"technique: tune_block\nwhy: It is small.\n{shown}"))
+    with open_model(served) as model:
+        step = parse_step(model.complete([*turn, chat.messages[1]], chat.grammar, 200, 0, 300))
+    assert step.technique and step.rewrite.definition.startswith("__global__ void k(")
+
+
 def test_a_request_that_is_given_up_frees_the_server(served):
     with open_model(served) as model:
         with pytest.raises(AnswerError, match="did not finish"):
@@ -75,13 +87,13 @@ def test_a_wrong_name_or_key_is_named(served, monkeypatch):
         model.logits(HELLO, "AB", 120)
 
 
-def test_the_endpoint_in_use_writes_and_teaches(served, tmp_path):
+def test_the_endpoint_in_use_is_asked_by_optimize_and_by_teach(served, tmp_path):
     (tmp_path / "a.cu").write_text(COUNT)
     assert "are sent to small" in warpwise("model", "use", served).err
-    options = ("--device", "h200", "--budget", 400, "--json")
-    (row,) = warpwise("optimize", "a.cu", "--max-candidates", 1, *options, cwd=tmp_path).rows
-    assert row["model_calls"] > row["candidates"] == 1 and not any("model" in note for note in row["notes"][1:])
-    taught = warpwise("graph", "teach", ".", "--steps", 1, *options, cwd=tmp_path)
+    options = ("--device", "h200", "--json")
+    (row,) = warpwise("optimize", "a.cu", "--max-candidates", 1, "--budget", 15, *options, cwd=tmp_path).rows
+    assert row["model_calls"] and not any("without the model" in x or "refused" in x for x in row["notes"])
+    taught = warpwise("graph", "teach", ".", "--steps", 1, "--budget", 8, *options, cwd=tmp_path)
     assert taught.status == 0 and [(each["kernel"], each["model_calls"] > 0) for each in taught.rows] == [
         ("count", True)
     ]

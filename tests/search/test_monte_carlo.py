@@ -207,14 +207,14 @@ def test_the_graph_orders_the_moves_and_the_guides_odds_scale_its_priors():
     assert searched(Settings({}, offered), 1, guide=Leaning("unroll_loop")).best.state != {"unroll_loop": 2}
 
 
-def test_once_the_easy_gains_are_taken_the_guide_orders_the_parameters():
-    idle = dict.fromkeys(("warp_per_row", "coalesce_access", "block_reduce", "shared_tiling"), (0.9, 0.8, 0.7))
-    choices = {}
-    for guide in (None, Leaning("pad_shared")):
-        problem = Settings(idle | {"pad_shared": [0.9, 0.8, 0.7, 0.6]})
-        searched(problem, guide=guide)
-        choices[bool(guide)] = [x.choice for x in problem.made if x.move.technique == "pad_shared" and not x.state]
-    assert choices == {False: [0, 1, 2, 3], True: [0, 3, 1, 2]}
+def test_the_guide_waits_for_the_easy_gains_and_then_orders_the_parameters(monkeypatch):
+    def choices(guide):
+        searched(problem := Settings({"pad_shared": [0.9, 0.8, 0.7, 0.6]}), guide=guide)
+        return [each.choice for each in problem.made]
+
+    assert choices(Leaning("pad_shared")) == choices(None) == [0, 1, 2, 3]
+    monkeypatch.setattr("warpwise.search.monte_carlo._TURNS_BEFORE_GUIDE", 0)
+    assert choices(Leaning("pad_shared")) == [0, 3, 1, 2]
 
 
 def test_a_model_that_gives_nothing_leaves_the_mechanical_search_as_it_was():

@@ -56,9 +56,8 @@ def test_an_adapter_is_used_only_if_it_does_better_on_left_out_families(small_mo
     training, _ = split([], own, 99)
     store_pairs(lambda path: 0.1 if any(each.family.startswith(f"{path}:") for each in training) else 3)
     (again,) = warpwise("train", "--language-model", "--model", small_model, "--pairs", 1, "--json").rows
-    assert not again["adopted"] and again["loss_after"] > again["loss_before"] == pytest.approx(
-        row["loss_after"], abs=0.1
-    )
+    assert not again["adopted"]
+    assert again["loss_after"] > again["loss_before"] == pytest.approx(row["loss_after"], abs=0.1)
     assert load_tuning(gguf_identity(small_model)).adapter == row["adapter"]
     Path(row["adapter"]).unlink()
     assert load_tuning(gguf_identity(small_model)) == Tuning()
