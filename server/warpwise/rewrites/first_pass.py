@@ -61,10 +61,8 @@ def emit_passes(lifted: Lifted, passes: Passes, most_blocks: int) -> dict[str, s
 def _more_parameters(lifted: Lifted, nest: Nest) -> Edit:
     """On a line of their own if the last one's is full."""
     home, parameters = lifted.home, lifted.subject.kernel.parameters
-    added, end = (
-        ", ".join(map(Printer(nest.style).declaration, nest.kernel.parameters[-2:])),
-        parameters[-1].node.end_byte,
-    )
+    added = ", ".join(map(Printer(nest.style).declaration, nest.kernel.parameters[-2:]))
+    end = parameters[-1].node.end_byte
     if line_end(home, end) - line_start(home, end) + len(added) + 2 <= WIDTH:
         return insertion(end, f", {added}")
     lead = home.text((line_start(home, parameters[0].node.start_byte), parameters[0].node.start_byte))
@@ -105,10 +103,8 @@ class _Site:
         allocation = f"cudaMallocAsync(&{stored}, {size}, {stream})"
         body = launch.function.child_by_field_name("body") if launch.function else None
         step = indent_step(code, body) if body else self._passes.nest.style.indent
-        margin, tests = (
-            indentation(code, launch.statement.start_byte),
-            (f"if ({parts} > 1 &&", f"{allocation} == cudaSuccess) {{"),
-        )
+        margin = indentation(code, launch.statement.start_byte)
+        tests = (f"if ({parts} > 1 &&", f"{allocation} == cudaSuccess) {{")
         is_short = len(margin + " ".join(tests)) <= WIDTH
         before = [
             f"const int {parts} = {self._counting}({', '.join(map(self._text, counted))});",
@@ -122,13 +118,12 @@ class _Site:
 
     def _first_launch(self, stored: str, parts: str) -> str:
         launch, passes, formulas = self._launch, self._passes, self._writer.formulas
-        grid = [parts if axis == passes.axis else text for axis, text in enumerate(formulas.written[:3])]
-        extents = dim3_arguments(
-            [
-                "1" if each.whole == 1 and text != parts else text
-                for each, text in zip(passes.nest.launch.grid, grid, strict=True)
-            ]
-        )
+        grid = [
+            "1" if each.whole == 1 else text
+            for each, text in zip(passes.nest.launch.grid, formulas.written, strict=False)
+        ]
+        grid[passes.axis] = parts
+        extents = dim3_arguments(grid)
         configuration = [extents if extents == parts else f"dim3({extents})", self._again(launch.block.byte_range)]
         is_dynamic = any("extern" in each.type.qualifiers for each in find(passes.first.body, Declare))
         shared_bytes = self._again(launch.shared_bytes.byte_range) if launch.shared_bytes and is_dynamic else "0"

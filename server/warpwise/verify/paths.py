@@ -19,7 +19,7 @@ from warpwise.verify.scalars import scalar_trials
 from warpwise.verify.scanning import far_size, least_size
 from warpwise.verify.sizes import valid_launch
 from warpwise.verify.trials import Result, Trial
-from warpwise.verify.unreached import unmet_goals, unreached_accesses
+from warpwise.verify.unreached import has_unmet_needs, unmet_goals, unreached_accesses
 from warpwise.workload.recording import NARROW_GRID
 from warpwise.workload.workload import Workload
 
@@ -28,6 +28,7 @@ _NEEDED_TRIAL, _ALL_NEEDED_TRIALS = 1_500_000, 2_000_000
 _WANTED_TRIAL = 60_000
 _LARGE_TRIAL = 150_000
 _MOST_ROUTES = 8
+_MORE_TRIPS = (5, 9, 17)
 _NARROW_VALUES = (NARROW_GRID * 4096 * 2 + 1037, 1037, 101)
 _TELLING_DATA: tuple[DataKind, ...] = ("ties", "negative")
 _MOST_THREADS_PER_BLOCK = 1024
@@ -215,6 +216,7 @@ class Paths:
             if size and (narrowed := self._runner.attempt(trial, allowance)):
                 if narrowed.comparison and not narrowed.is_wrong and _is_narrow(narrowed, cap):
                     yield narrowed
+                    yield from self._more_trips(name, far, rival, cap, trial)
                     yield from self._runner.first(sizes, _WANTED_TRIAL)
                     return
                 break
@@ -222,16 +224,35 @@ class Paths:
         if sizes and not any(size in self._runner.compared for size in sizes):
             self.doubts.append(f"the candidate's threads make a second trip only {Trial(sizes[-1])}, too large to run")
 
-    def _narrow_trials(self, name: str, far: Size, rival: AnyWorkload, cap: _Cap) -> list[tuple[int, float]]:
-        """Values for the size, each with its allowance. A sequence's original may be one thread, and afford few."""
-        if isinstance(rival, Workload):
-            return [(value, _WANTED_TRIAL) for value in _NARROW_VALUES]
+    def _more_trips(self, name: str, far: Size, rival: AnyWorkload, cap: _Cap, narrowed: Trial) -> Iterator[Result]:
+        """Some lines show only in an unrolled loop's body, and a one-thread original cannot go far enough for that."""
+        for trips in () if isinstance(rival, Workload) else _MORE_TRIPS:
+            if not has_unmet_needs(self._runner, rival, cap.site, far):
+                return
+            size = self._sizes.alone(name, trips * self._first_cut(name, far, rival, cap) + 37)
+            trial = replace(narrowed, size=self._sizes.in_whole_tiles(size or far))
+            result = self._runner.attempt(trial, self._needed) if size else None
+            if result is None:
+                return
+            if result.is_wrong:
+                self.doubts.append(f"with its grid cut to {NARROW_GRID} blocks, the candidate differs {trial}")
+                return
+            yield result
+
+    def _first_cut(self, name: str, far: Size, rival: AnyWorkload, cap: _Cap) -> int:
+        """The least value at which a narrowed grid is too small."""
 
         def is_cut(size: Size) -> bool:
             launch = _launch_of(rival, cap.site, size)
             return launch is not None and launch.grid[cap.axis] > NARROW_GRID
 
-        first = int(least_size(far, [name], is_cut, keeps_remainders=False)[name])
+        return int(least_size(far, [name], is_cut, keeps_remainders=False)[name])
+
+    def _narrow_trials(self, name: str, far: Size, rival: AnyWorkload, cap: _Cap) -> list[tuple[int, float]]:
+        """Values for the size, each with its allowance. A sequence's original may be one thread, and afford few."""
+        if isinstance(rival, Workload):
+            return [(value, _WANTED_TRIAL) for value in _NARROW_VALUES]
+        first = self._first_cut(name, far, rival, cap)
         least = first + first // 8 + 3
         larger = (value for value in _NARROW_VALUES if value > least)
         cheap = [

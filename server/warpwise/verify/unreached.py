@@ -4,13 +4,13 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from warpwise.domain.launch import Size
-from warpwise.domain.sequence import widest_launches
+from warpwise.domain.sequence import Site, widest_launches
 from warpwise.emulator.flow import is_block_barrier
 from warpwise.emulator.profiling.dataflow import touches_memory
 from warpwise.verify.constants import size_constants
 from warpwise.verify.faults import worth_sampling
 from warpwise.verify.goals import Goal, all_goals, met_in_sample, needed_goals
-from warpwise.verify.launched import AnyWorkload, Part
+from warpwise.verify.launched import AnyWorkload, Launched, Part
 from warpwise.verify.runner import Runner
 from warpwise.verify.runs import run_alone
 from warpwise.verify.sampling import sample
@@ -41,6 +41,14 @@ def unmet_goals(runner: Runner, workload: AnyWorkload, part: Part, allowance: fl
             yield from runner.each(
                 [_shrunk(runner, workload, part, size, wanted)], min(_WANTED_TRIAL, end - runner.spent)
             )
+
+
+def has_unmet_needs(runner: Runner, workload: AnyWorkload, site: Site, size: Size) -> bool:
+    """Whether the launch at that site does something at this size which it must be seen to do, and has not been."""
+    work = valid_launch(workload, size)
+    parts = (part for part in Launched(workload, work).parts if part.site == site) if work else ()
+    unmet = ((part, needed_goals(part.program) - runner.met[part.program]) for part in parts)
+    return any(goals and goals & _goals_at(runner, workload, part, size) for part, goals in unmet)
 
 
 def _run_alone(runner: Runner, workload: AnyWorkload, size: Size) -> None:
