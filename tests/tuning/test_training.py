@@ -18,9 +18,6 @@ CHATS = [[Message("system", "Rate it."), Message("user", text)] for text in ("x[
 @pytest.fixture(autouse=True)
 def torch_and_llama_cpp():
     require(find_spec("torch") and find_spec("llama_cpp"), "torch or llama-cpp-python is not installed")
-    import torch
-
-    torch.set_num_threads(1)
 
 
 def ignore(message, fraction):

@@ -32,6 +32,6 @@ def library() -> Any:
 
 
 def thread_count() -> int:
-    """Half the processors: llama.cpp's threads spin for each other, so one that has to share a core stalls them all."""
+    """Half the processors: the threads of llama.cpp and of torch spin for each other, so a shared core stalls all."""
     processors = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return max(1, min(processors // 2, _MOST_THREADS))

@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from warpwise.domain.errors import InputError, UnavailableError
 from warpwise.gpu.quiet import between_timings
+from warpwise.model.runtime import thread_count
 from warpwise.tuning.adapter import Adapter, first_tuned_layer
 from warpwise.tuning.transformer import Transformer, best_processor
 
@@ -48,6 +49,7 @@ def fine_tune(
     path: str, examples: Sequence[Example], labels: Sequence[int], epochs: int, folder: Path, on_progress: Progress
 ) -> Trained:
     """`folder` must hold no checkpoint of other arguments."""
+    torch.set_num_threads(thread_count())
     try:
         model = Transformer(path, best_processor())
         hidden = _read(model, examples, folder / "hidden.pt", on_progress)
