@@ -24,6 +24,9 @@ const KERNEL_FILES = [
   { scheme: "file", pattern: "**/*.{cu,cuh,h,hh,hpp,hxx,inl}" },
 ];
 
+/** A function in one of these can be ported. */
+const HOST_FILES = [{ scheme: "file", pattern: "**/*.{c,cc,cpp,cxx}" }];
+
 export function warpwiseCommand(environment: Environment, ...args: string[]): string[] {
   return [environment.python, "-P", "-m", "warpwise", ...args];
 }
@@ -36,7 +39,7 @@ export class Client extends LanguageClient {
       "warpwise",
       { command, args, options: { cwd: environment.storage, env: childEnvironment() } },
       {
-        documentSelector: [...KERNEL_FILES, { scheme: "file", pattern: "**/warpwise.toml" }],
+        documentSelector: [...KERNEL_FILES, ...HOST_FILES, { scheme: "file", pattern: "**/warpwise.toml" }],
         initializationOptions: serverSettings,
         markdown: { isTrusted: { enabledCommands: ["warpwise.selectLaunch"] } },
         outputChannel: log,
@@ -67,4 +70,8 @@ export class Client extends LanguageClient {
 
 export function isKernelFile(document: vscode.TextDocument): boolean {
   return vscode.languages.match(KERNEL_FILES, document) > 0;
+}
+
+export function isSourceFile(document: vscode.TextDocument): boolean {
+  return vscode.languages.match([...KERNEL_FILES, ...HOST_FILES], document) > 0;
 }

@@ -14,7 +14,7 @@ import { Reviews } from "./review";
 import { Server } from "./server";
 import { SECTION } from "./settings";
 import { Environment } from "./setup/environment";
-import { revealSource, targetOf } from "./source";
+import { functionTarget, revealSource, targetOf } from "./source";
 import { showMenu, statusBarItem } from "./statusBar";
 
 type Commands = Record<string, (...args: never[]) => unknown>;
@@ -32,6 +32,7 @@ export function activate(context: vscode.ExtensionContext): void {
 
   const commands: Commands = {
     optimizeKernel: (given) => runOnServer(server, "warpwise.optimize", given),
+    portFunction: () => runOnServer(server, "warpwise.port", functionTarget()),
     benchmarkKernel: (given) => runOnServer(server, "warpwise.benchmark", given),
     setKernelWorkload: (given) => runOnServer(server, "warpwise.setWorkload", given),
     showReport: (given) => report.open(targetOf(given)),

@@ -1,4 +1,4 @@
-/** Runs a search with its progress in a notification. The library's own progress has no Cancel button. */
+/** Runs a search or a port with its progress in a notification. The library's own progress has no Cancel button. */
 
 import { randomUUID } from "node:crypto";
 
@@ -15,7 +15,12 @@ import { withProgress } from "./messages";
 import type { Target } from "./protocol";
 import type { Job } from "./setup/environment";
 
-export async function optimize(client: Client, target: Target): Promise<void> {
+export const LONG_COMMANDS = new Map([
+  ["warpwise.optimize", "Optimize"],
+  ["warpwise.port", "Port"],
+]);
+
+export async function optimize(client: Client, command: string, target: Target): Promise<void> {
   const token = randomUUID();
   let shown: Job | undefined;
   let hide = (): void => undefined;
@@ -33,11 +38,12 @@ export async function optimize(client: Client, target: Target): Promise<void> {
     }
   });
   try {
-    const params = { command: "warpwise.optimize", arguments: [target], workDoneToken: token };
+    const params = { command, arguments: [target], workDoneToken: token };
     await client.sendRequest(ExecuteCommandRequest.type, params);
   } catch (error) {
     const isDropped = error instanceof ResponseError && error.code === ErrorCodes.PendingResponseRejected;
-    throw isDropped ? new Error("The server stopped before Optimize had finished. Run Optimize again.") : error;
+    const name = LONG_COMMANDS.get(command) ?? command;
+    throw isDropped ? new Error(`The server stopped before ${name} had finished. Run ${name} again.`) : error;
   } finally {
     hide();
     listener.dispose();

@@ -15,6 +15,8 @@ export interface Step {
 }
 
 export interface Rewrite {
+  kind?: "port";
+  kernelsText?: string[];
   target: Required<Target>;
   headlineText: string;
   evidence: Evidence;

@@ -71,7 +71,7 @@ export class Reviews implements vscode.Disposable {
     for (const { uri, before, after } of rewrite.files.toReversed()) {
       const name = fileName(uri);
       const sides = await Promise.all([before, after].map((text) => this.document(name, text)));
-      const title = `${name} ↔ optimized`;
+      const title = `${name} ↔ ${rewrite.kind === "port" ? "ported" : "optimized"}`;
       await vscode.commands.executeCommand("vscode.diff", ...sides, title, { preview: false, viewColumn });
     }
   }

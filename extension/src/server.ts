@@ -5,7 +5,7 @@ import { DidChangeConfigurationNotification, State } from "vscode-languageclient
 
 import { Client } from "./client";
 import { log, messageOf, showError, withProgress } from "./messages";
-import { optimize } from "./optimize";
+import { LONG_COMMANDS, optimize } from "./optimize";
 import type { Decision, Rewrite, Status, Target } from "./protocol";
 import { pythonPreferences, serverSettings } from "./settings";
 import type { Environment } from "./setup/environment";
@@ -108,9 +108,9 @@ export class Server {
     const stopped = new AbortController();
     const client: Client = new Client(this.environment, {
       executeCommand: async (command, args, next) => {
-        if (command !== "warpwise.optimize") return (await next(command, args)) as unknown;
+        if (!LONG_COMMANDS.has(command)) return (await next(command, args)) as unknown;
         const target = args[0] as Target;
-        await optimize(client, target).catch(showError);
+        await optimize(client, command, target).catch(showError);
         this.analysed.fire(target.uri);
       },
       handleDiagnostics: (uri, diagnostics, next) => {

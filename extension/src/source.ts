@@ -2,7 +2,7 @@
 
 import * as vscode from "vscode";
 
-import { isKernelFile } from "./client";
+import { isKernelFile, isSourceFile } from "./client";
 import type { Target } from "./protocol";
 
 /** A lens gives a target, and the palette nothing. A menu gives a URI, but also makes its editor the active one. */
@@ -10,6 +10,16 @@ export function targetOf(argument: unknown): Target {
   if (argument instanceof Object && "uri" in argument) return argument as Target;
   const editor = vscode.window.activeTextEditor;
   if (!editor || !isKernelFile(editor.document)) throw new Error("First put the cursor in a CUDA kernel.");
+  return cursorOf(editor);
+}
+
+export function functionTarget(): Target {
+  const editor = vscode.window.activeTextEditor;
+  if (!editor || !isSourceFile(editor.document)) throw new Error("First put the cursor in a C or C++ function.");
+  return cursorOf(editor);
+}
+
+function cursorOf(editor: vscode.TextEditor): Target {
   return { uri: editor.document.uri.toString(), line: editor.selection.active.line + 1 };
 }
 

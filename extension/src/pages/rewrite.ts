@@ -23,7 +23,8 @@ ${edited.length > 0 && editedWarning(edited)}
 ${files.length > 1 && html`<p class="warning">This changes ${files.length} files, each in a tab above: ${names}.</p>`}
 <div class="columns"><div>
 ${conditions.length > 0 && section("Assumptions", assumptions)}
-${section("Steps", stepList(rewrite.steps))}
+${rewrite.kernelsText && section("Kernels", list(rewrite.kernelsText))}
+${rewrite.steps.length > 0 && section("Steps", stepList(rewrite.steps))}
 </div><div>
 ${section("Evidence", list([gainEvidence(rewrite), rewrite.verificationText, rewrite.numericsText, ...rewrite.notes]))}
 ${conditions.length === 0 && section("Assumptions", assumptions)}
@@ -35,7 +36,8 @@ function editedWarning(edited: readonly string[]): Html {
 Undo that to accept this rewrite, or discard it and run Optimize again.</p>`;
 }
 
-function gainEvidence({ evidence, unsure }: Rewrite): string {
-  if (evidence === "measured") return "The gain was measured on this machine's GPU.";
-  return `The gain is ${unsure ? "an unsure" : "a"} forecast, not a measurement.`;
+function gainEvidence({ evidence, unsure, kind }: Rewrite): string {
+  const subject = kind === "port" ? "The kernel time" : "The gain";
+  if (evidence === "measured") return `${subject} was measured on this machine's GPU.`;
+  return `${subject} is ${unsure ? "an unsure" : "a"} forecast, not a measurement.`;
 }
