@@ -1,12 +1,18 @@
 """Why a loop is not parallel, in words and with the line."""
 
-from warpwise.ir.nodes import Jump, Stmt
+from warpwise.ir.nodes import Jump, Loop, Stmt, While
+from warpwise.ir.printing import text_of
 from warpwise.ir.tree import find
 from warpwise.port.declining import BeyondAnalysisError, beyond_analysis, line_in
 from warpwise.port.dependences import Dependences
 from warpwise.port.folding import reductions_in
 from warpwise.port.obstacles import own_parts
 from warpwise.port.scattering import is_indirect
+
+
+def why_not_counted(loop: Loop | While) -> BeyondAnalysisError:
+    test = f"runs while `{text_of(loop.condition)}`, so it " if isinstance(loop, While) else ""
+    return beyond_analysis(f"the loop {test}has turns that cannot be counted before they run", loop)
 
 
 def why_not_parallel(found: Dependences) -> BeyondAnalysisError:

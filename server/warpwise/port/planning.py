@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from warpwise.ir.jumps import exits
 from warpwise.ir.nodes import ONE, Assign, Body, Declare, Do, If, Jump, Loop, Name, Stmt, While
 from warpwise.ir.polynomial import atom
-from warpwise.ir.printing import text_of
+from warpwise.ir.reductions import Reduction
 from warpwise.ir.tree import declared, find, laid_out, mapped, names, replaced, substituted
 from warpwise.ir.types import BOOL
 from warpwise.port.costs import cost, trips, work
 from warpwise.port.declining import BeyondAnalysisError, beyond_analysis
 from warpwise.port.dependences import Dependences
-from warpwise.port.explaining import why_not_parallel
+from warpwise.port.explaining import why_not_counted, why_not_parallel
 from warpwise.port.facts import Facts
 from warpwise.port.folding import as_fold, as_scan, reductions_in
 from warpwise.port.idioms import IDIOMS, fixed_cells
@@ -140,7 +140,7 @@ class _Planner:
         """The ways to run the whole loop as one step."""
         loop = found.loop
         indirect = {each.array for each in found.touches if each.array in found.arrays and is_indirect(each)}
-        if not indirect and (step := as_map(loop, around)):
+        if step := None if indirect else as_map(loop, around):
             yield (step,)
         if found.is_parallel or found.exit or (reductions := reductions_in(found)) is None:
             return
@@ -151,37 +151,31 @@ class _Planner:
         if any(each.is_running for each in reductions):
             yield from ((each,) for each in filter(None, [as_scan(found, reductions)]))
             return
-        if any(fixed_cells(found)):
+        # An element that every turn updates is better reduced, and sums by rows or columns better rearranged.
+        is_regular = not (indirect or reductions) and any(find(loop.body, Loop))
+        if any(fixed_cells(found)) or (is_regular and (step or len(distributed(loop, around)) > 1)):
             return
-        atomics = {name: atomic_updates(found, name) for name in found.arrays}
-        elected = {
-            name: election(found, around.serial.arrays[name], self._names) for name in atomics if not atomics[name]
-        }
-        if not all(elected.values()) or (
-            not indirect
-            and found.arrays
-            and not reductions
-            and any(find(loop.body, Loop))
-            and (as_map(loop, around) or len(distributed(loop, around)) > 1)
-        ):
-            return
+        yield from filter(None, [self._with_collisions(found, reductions, around)])
+
+    def _with_collisions(self, found: Dependences, reductions: list[Reduction], around: Surroundings) -> Body | None:
+        """For a loop whose turns may meet in its scalars, and in arrays that they update or store to."""
         first: list[Stmt] = []
-        changes = [pair for each in atomics.values() for pair in each or ()]
-        for each in filter(None, elected.values()):
-            self.added += (each.count, each.owners)
-            first += (
-                Map(one, (turns_of(one),) * around.is_on_host(replace(one, body=())))
-                for one in (each.clearing, each.claiming)
-            )
-            changes += each.stores
-        new = replaced(loop, *changes)
+        changes: list[tuple[Stmt, Body]] = []
+        for name in found.arrays:
+            if atomics := atomic_updates(found, name):
+                changes += atomics
+            elif elected := election(found, around.serial.arrays[name], self._names):
+                self.added += (elected.count, elected.owners)
+                first += (_flat_map(each, around) for each in (elected.clearing, elected.claiming))
+                changes += elected.stores
+            else:
+                return None
+        loop = replaced(found.loop, *changes)
         if reductions:
-            fold = as_fold(new, found, reductions, self._names)
-            yield (*first, replace(fold, is_nested=not elected and self._is_nested(found, fold, around)))
-        elif elected:
-            yield (*first, Map(new, (turns_of(new),) * around.is_on_host(replace(new, body=()))))
-        elif step := as_map(new, around, found.arrays.keys()):
-            yield (step,)
+            fold = as_fold(loop, found, reductions, self._names)
+            return (*first, replace(fold, is_nested=not first and self._is_nested(found, fold, around)))
+        step = _flat_map(loop, around) if first else as_map(loop, around, found.arrays.keys())
+        return (*first, step) if step else None
 
     def _is_nested(self, found: Dependences, fold: Fold, around: Surroundings) -> bool:
         """Whether the threads of a block may share the loop inside."""
@@ -242,16 +236,7 @@ class _Planner:
 
     def _host_loop(self, loop: Loop | While, around: Surroundings, found: Dependences | None = None) -> Body:
         """Its turns run in order, each as launches of its own."""
-        refusal = (
-            why_not_parallel(found)
-            if found
-            else beyond_analysis(
-                f"the loop runs while `{text_of(loop.condition)}`, so its turns cannot be counted before they run"
-                if isinstance(loop, While)
-                else "",
-                loop,
-            )
-        )
+        refusal = why_not_parallel(found) if found else why_not_counted(loop)
         head = replace(loop, body=())
         if (
             not around.is_on_host(head)
@@ -263,13 +248,7 @@ class _Planner:
         for each in loop.setup if isinstance(loop, While) else ():
             inside = inside.after(each)
         steps = self.block(loop.body, inside)
-        wide = [
-            each
-            for each in find(steps, Kernel)
-            if isinstance(each, Map | Scan | Fold)
-            and work((each.loop,), self._scope) >= _WORTH_A_LAUNCH
-            and max(trips(one, self._scope) for one in find(each.loop, Loop)) >= _WORTH_A_LAUNCH
-        ]
+        wide = [each for each in find(steps, Kernel) if self._is_wide(each)]
         if found and _walks_arrays(found):
             # A launch for each element of a recurrence, or for each of a matrix, would be slower than any CPU.
             is_deep = any(each in self._walking for each in find(steps, Loop))
@@ -279,6 +258,14 @@ class _Planner:
         if not wide:
             raise refusal
         return (replace(loop, body=steps),)
+
+    def _is_wide(self, kernel: Kernel) -> bool:
+        loops = find(kernel.loop, Loop) if isinstance(kernel, Map | Scan | Fold) else ()
+        return any(trips(each, self._scope) >= _WORTH_A_LAUNCH for each in loops)
+
+
+def _flat_map(loop: Loop, around: Surroundings) -> Map:
+    return Map(loop, (turns_of(loop),) * around.is_on_host(replace(loop, body=())))
 
 
 def _walks_arrays(found: Dependences) -> bool:

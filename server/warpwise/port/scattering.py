@@ -23,19 +23,12 @@ _WIDE = Type("unsigned long long")
 
 def is_indirect(touch: Touch) -> bool:
     """Whether more than the counters and the sizes choose its element."""
-    variables = touch.scope.variables
-    parts = touch.offset.atoms if touch.offset else ()
-    is_opaque = (
-        not isinstance(each, Name)
-        or (
-            each.text in variables
-            and isinstance(variables[each.text].statement, Stmt)
-            and not isinstance(variables[each.text].statement, Loop)
-            and touch.scope.varies(each, *(one.counter for one in touch.scope.loops))
-        )
-        for each in parts
-    )
-    return touch.offset is None or any(is_opaque)
+    counters = [each.counter for each in touch.scope.loops]
+
+    def is_plain(part: Expr) -> bool:
+        return isinstance(part, Name) and (part.text in counters or not touch.scope.varies(part, *counters))
+
+    return touch.offset is None or not all(map(is_plain, touch.offset.atoms))
 
 
 def atomic_updates(found: Dependences, array: str) -> list[tuple[Stmt, Body]] | None:
