@@ -1,4 +1,4 @@
-"""What `rewrite.gbnf` lets through, by llama.cpp's own reading of it."""
+"""What the grammars let through, by llama.cpp's own reading of them."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from warpwise.model.answer import LaunchFormula, format_answer
-from warpwise.model.requests import Task, rewrite_grammar
+from warpwise.model.requests import Task, grammar_named, rewrite_grammar
 from warpwise.model.teacher import step_chat
 from warpwise.search.storage import default_graph
 
@@ -58,3 +58,11 @@ def test_the_worked_examples_are_answers_that_it_allows(small_model):
     names = [re.search(r"__global__\s.*?\b(?!__launch)(\w+)\s*\(", each, re.DOTALL)[1] for each in answers]
     cases = [(rewrite_grammar(Task(name, "", LAUNCH)), each) for name, each in zip(names, answers, strict=True)]
     assert [each for each, passes in zip(answers, allowed(small_model, cases), strict=True) if not passes] == []
+
+
+def test_a_port_is_its_kernels_and_the_launcher_that_was_asked_for(small_model):
+    head = "cudaError_t zero_launch(float* x, int n, cudaStream_t stream)"
+    grammar = f"{grammar_named('port')}launcher-head ::= {json.dumps(head)}\n"
+    launcher = f"{head} {{\n    zero<<<1, 1, 0, stream>>>(x, n);\n    return cudaGetLastError();\n}}"
+    codes = (f"{KERNEL}\n\n{launcher}", launcher, f"#include <x>\n{KERNEL}\n{launcher}")
+    assert allowed(small_model, [(grammar, f"```cuda\n{each}\n```") for each in codes]) == [True, False, False]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from warpwise.cli.arguments import search_options
 from warpwise.cli.diffs import print_diff, unified_diff
 from warpwise.cli.kernels import LIMIT_S, for_each_kernel, gpu_for, request_for, target_device
 from warpwise.cli.output import DONE, from_here, print_json, remark, report_error
@@ -16,7 +17,7 @@ from warpwise.domain.errors import InputError, WarpwiseError
 from warpwise.engine import jobs, offer_wording, wording
 from warpwise.engine.best_so_far import BestSoFar
 from warpwise.engine.edits import edits_of, request_after
-from warpwise.engine.offers import FileEdit, Optimization, SearchOptions, SearchProgress
+from warpwise.engine.offers import FileEdit, Optimization, SearchProgress
 from warpwise.engine.reports import KernelOutline
 from warpwise.engine.requests import Request
 from warpwise.source.text import identity
@@ -41,15 +42,7 @@ class _Run:
         self._arguments, self._request, self._worker = arguments, request, worker
         self._seen: Counter[str] = Counter()
         self._changes: dict[str, FileEdit] = {}
-        self._options = SearchOptions(
-            budget_s=arguments.budget,
-            max_candidates=arguments.max_candidates,
-            seed=arguments.seed,
-            use_model=not arguments.no_model,
-            model_path=arguments.model and str(arguments.model),
-            allow_lower_precision=arguments.allow_lower_precision,
-            technique=arguments.technique,
-        )
+        self._options = search_options(arguments)
 
     def improve(self, kernel: KernelOutline) -> int:
         so_far, kernel = BestSoFar(), self._as_it_is_now(kernel)
