@@ -151,7 +151,7 @@ def search_options(arguments: Namespace) -> SearchOptions:
         max_candidates=arguments.max_candidates,
         seed=arguments.seed,
         use_model=not arguments.no_model,
-        model_path=arguments.model and str(arguments.model),
+        model_path=arguments.model,
         allow_lower_precision=arguments.allow_lower_precision,
         technique=arguments.technique,
     )
