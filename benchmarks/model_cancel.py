@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.engine.test_model_search import COUNT
+from tests.engine.test_model_search import COUNT, interruptible
 
 DELAYS_S = (0.1, 0.5, 1, 2, 4)
 
@@ -29,7 +29,7 @@ def is_alive(process):
 
 def seconds_to_stop(path, model, delay_s):
     command = [sys.executable, "-m", "warpwise", "optimize", path, "--model", model, "--budget", "3600", "--progress"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as search:
+    with interruptible(command, stderr=subprocess.DEVNULL) as search:
         next(line for line in search.stdout if "The model is writing" in line)
         time.sleep(delay_s)
         workers, began = psutil.Process(search.pid).children(recursive=True), time.monotonic()

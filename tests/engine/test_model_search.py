@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from functools import partial
 from math import inf
 
 import psutil
@@ -183,10 +184,16 @@ def test_the_search_goes_on_without_a_corrupt_model(small_model, tmp_path, conte
     assert done.status == 0 and cause in done.rows[0]["notes"][-1]
 
 
+def interruptible(command, **options):
+    """A job that a shell put in the background hands down a deaf ear for Ctrl-C."""
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=listen, **options)
+
+
 def test_cancel_ends_the_models_process(small_model, tmp_path):
     (tmp_path / "a.cu").write_text(COUNT)
     command = [sys.executable, "-m", "warpwise", "optimize", "a.cu", "--model", small_model, "--progress"]
-    with subprocess.Popen([*command, "--budget", "600"], cwd=tmp_path, stdout=subprocess.PIPE, text=True) as search:
+    with interruptible([*command, "--budget", "600"], cwd=tmp_path) as search:
         assert any("The model is writing" in line for line in search.stdout)
         workers = psutil.Process(search.pid).children(recursive=True)
         assert any("gguf" in each.path for worker in workers for each in worker.memory_maps())
