@@ -179,3 +179,11 @@ void leapfrog(float *old, float *now, float *next, int n, int steps) {
         next = kept;
     }
 }
+
+void slice(int n, int start, int step, const float *x, float *y) {
+    for (int i = 0; i < n; i++) y[i] = x[start + i * step];
+}
+
+void scale_strided(int lo, int hi, float *x, int step) {
+    for (int i = lo; i < hi; i++) x[i * step] *= 2;
+}

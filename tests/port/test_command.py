@@ -94,3 +94,9 @@ def test_bad_input_is_named(tmp_path, options, words):
     (tmp_path / "a.c").write_text(GEMV)
     done = warpwise("port", "a.c", *options, "--no-model", cwd=tmp_path)
     assert done.status == 2 and words in done.err and (tmp_path / "a.c").read_text() == GEMV
+
+
+def test_a_range_and_a_stride_need_no_sizes_and_are_stated():
+    awkward = ROOT / "tests" / "port" / "awkward.c"
+    (row,) = warpwise("port", awkward, "--function", "scale_strided", "--json", *FIRST_PORT).rows
+    assert all(any(each in condition for condition in row["conditions"]) for each in ("lo >= 0", "step >= "))

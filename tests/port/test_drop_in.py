@@ -85,6 +85,7 @@ CALLS = {
     },
     HERE / "awkward.c": {
         "optional_bias": "floats(n), floats(m % 2 * n), n, m % 2",
+        "slice": "n, 2, 3, floats(n ? 3 * n : 0), floats(n)",
         "every_third": "floats(n < 2 ? 0 : (n - 2) / 3 * 3 + 2), n",
         "even_only": "floats(n + n % 2), n",
         "truncating_abs": "floats(n), floats(n), n",
@@ -125,6 +126,18 @@ def test_the_comparison_catches_a_copy_that_is_too_short(tmp_path):
     calls = {FUNCTIONS / "maps.c": {"saxpy": CALLS[FUNCTIONS / "maps.c"]["saxpy"]}}
     with pytest.raises(AssertionError, match="saxpy DIFFERENT"):
         compared(calls, [(9, 1)], tmp_path, port=short)
+
+
+@pytest.mark.parametrize(
+    ("path", "function", "arguments", "complaint"),
+    [
+        (HERE / "awkward.c", "slice", "4, 7, -1, floats(8), floats(4)", "invalid"),
+        (FUNCTIONS / "maps.c", "gather", "floats(9), values<int>(n, -2, -1), floats(n), n", "is negative"),
+    ],
+)
+def test_a_negative_stride_or_index_stops_the_wrapper(tmp_path, path, function, arguments, complaint):
+    with pytest.raises(AssertionError, match=complaint):
+        compared({path: {function: arguments}}, [(4, 1)], tmp_path)
 
 
 @pytest.mark.gpu

@@ -113,5 +113,6 @@ def _time_fields(time: PortTime) -> dict[str, object]:
         "launches": time.launches,
         "bytes_in": time.bytes_in,
         "bytes_out": time.bytes_out,
+        "uncounted": time.uncounted,
         "copies_cost_more": time.copies_cost_more,
     }

@@ -85,4 +85,5 @@ class Version:
             bytes_in=sum(each for name, each in sizes.items() if extents[name].is_read and name != serial.result),
             bytes_out=sum(each for name, each in sizes.items() if extents[name].is_written),
             operations=self.work_at(size).operations,
+            uncounted=tuple(each.name for each in buffers if each.count is None),
         )

@@ -28,9 +28,11 @@ def _time(time: PortTime, port: Port, request: Request) -> str:
     where = f" at {describe_size(time.size)}{assumed}" if time.size else ""
     launches = "one launch" if time.launches == 1 else f"{time.launches:,} launches"
     copies = f"{(time.bytes_in + time.bytes_out) / 1e6:,.3g} MB at an assumed {COPY_GB_PER_S:g} GB/s"
+    if time.uncounted:
+        copies += f"; the data decides how much of {', '.join(time.uncounted)} is copied, which is left out"
     return (
         f"Kernel time: {kind}{duration(time.kernel_us)} on {request.device.name}{where}, in {launches}. "
-        f"With transfers: ≈ {duration(time.total_us)} ({copies})."
+        f"With transfers: {'at least ' * bool(time.uncounted)}≈ {duration(time.total_us)} ({copies})."
     )
 
 
@@ -47,6 +49,8 @@ def gain(port: Port) -> str:
     if time.copies_cost_more:
         advice = f"keep the data on the device and call {port.launcher}"
         return f"The copies are likely to cost more than the kernels save: {advice}. {even}. {basis}"
+    if time.uncounted:
+        return f"{even}, and more for the copies that are left out. {basis}"
     return f"{even}, which is likely. {basis}"
 
 

@@ -1,5 +1,6 @@
 """Port one function: draft it, verify it against itself, optimise it, and say what it gains."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -32,6 +33,8 @@ from warpwise.workload.spec import Spec, load_spec, project_spec
 
 # A search may run on past its budget for a verdict that is under way.
 _SLACK_S = 8.0
+# These are lines of texts that the user has not seen.
+_GENERATED_LINE = re.compile(r"line \d+: | (that starts )?on line \d+")
 _MODEL_SHARE = 0.8
 
 
@@ -121,11 +124,12 @@ class Porting:
         ):
             with suppress(BeyondAnalysisError):
                 draft, version, verdict = self._checked(drafting, drafting.by_analysis(keeps_order=True))
+        reason = _GENERATED_LINE.sub("", verdict.reason)
         if verdict.outcome == "different":
-            raise BeyondAnalysisError(f"the parallel version did not give its results: {verdict.reason}")
+            raise BeyondAnalysisError(f"the parallel version did not give its results: {reason}")
         if verdict.outcome == "undecided":
             advice = "If it needs certain sizes or data, give them with --set or in a spec"
-            raise DeclinedError(f"the port could not be checked: {verdict.reason.rstrip('.')}. {advice}")
+            raise DeclinedError(f"the port could not be checked: {reason.rstrip('.')}. {advice}")
         return draft, version, verdict
 
     def _checked(self, drafting: Drafting, draft: Draft) -> tuple[Draft, Version, Verdict]:

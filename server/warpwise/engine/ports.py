@@ -32,6 +32,8 @@ class PortTime:
     bytes_out: int
     operations: float
     """The serial function's arithmetic, counted from its source."""
+    uncounted: tuple[str, ...] = ()
+    """The arrays whose lengths only the data can tell. Their copies are not in the bytes."""
 
     @property
     def copy_us(self) -> float:

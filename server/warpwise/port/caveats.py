@@ -26,6 +26,8 @@ def conditions_of(drafting: Drafting) -> Iterator[str]:
     ]
     if lengths:
         yield f"the wrapper takes it that there are {listed(lengths)}"
+    if pointers := [f"`{name}`" for name in outside if not extents[name].array.length]:
+        yield f"it assumes that no index into {listed(pointers)} is negative"
     first, last = located.body[0].start, located.body[-1].end
     if any(first < start < last for start, _ in drafting.lowered.reader.source.unit.files[located.path].inactive):
         yield "the function has an `#if` inside, and only this build's branches are ported"

@@ -12,6 +12,7 @@ from warpwise.port.pitches import assumed_pitches
 from warpwise.port.planning import plan
 from warpwise.port.reference import reference_text
 from warpwise.port.serial import Serial
+from warpwise.port.signs import assumed_signs
 from warpwise.port.staging import staged
 from warpwise.port.wrapping import wrapper_of
 
@@ -37,8 +38,9 @@ class Drafting:
         self.lowered = lowered
         with in_file(lowered.located.path):
             serial = with_plain_loops(lowered.serial)
-            pitches = assumed_pitches(Extents(serial))
-            self.extents = Extents(replace(serial, requirements=(*serial.requirements, *pitches)))
+            unchecked = Extents(serial)
+            required = (*serial.requirements, *assumed_pitches(unchecked))
+            self.extents = Extents(replace(serial, requirements=(*required, *assumed_signs(unchecked, required))))
             self.written = {name for name, each in self.extents.all.items() if each.is_written}
         self.launcher = serial.names.fresh(f"{serial.name}_launch")
 

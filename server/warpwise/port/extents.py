@@ -18,6 +18,7 @@ from warpwise.ir.nodes import (
     Binary,
     Body,
     Call,
+    Cast,
     Choice,
     Declare,
     Do,
@@ -32,6 +33,7 @@ from warpwise.ir.nodes import (
 from warpwise.ir.normalising import in_each_block
 from warpwise.ir.polynomial import Polynomial, number
 from warpwise.ir.tree import find, holds, names, substituted
+from warpwise.ir.types import LONG
 from warpwise.port.bounds import Bound, Bounds, bound_expr, facts_of, with_atoms_from_one
 from warpwise.port.declining import declined
 from warpwise.port.facts import Facts
@@ -256,7 +258,10 @@ class Extents:
             if touch.subscripts
             else Binary("-", touch.node.base + touch.node.index, Name(touch.array)) + 1
         )
-        note = code("$count = max($count, $end);", count=count, end=end)
+        index = Cast(LONG, touch.subscripts[0] if touch.subscripts else end - 1)
+        complaint = f'"{self.serial.name}: an index into {touch.array} is negative\\n"'
+        check = f"if ($index < 0) {{ fputs({complaint}, stderr); abort(); }}"
+        note = code(f"{check} $count = max($count, $end);", index=index, count=count, end=end)
         inner = touch.scope.conditions[len(self.analysis.before(touch.statement).conditions) :]
         if isinstance(touch.statement, While) or len(self.analysis.effects.buffers_behind(_root(touch.node))) != 1:
             raise declined(f"the length of `{touch.array}` cannot be told from `{touch.text}`", touch.statement)

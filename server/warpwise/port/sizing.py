@@ -53,8 +53,8 @@ class Sizing:
         return formula_of(value, self._scope, self.derived if known is None else known)
 
     @cached_property
-    def _pitches(self) -> dict[str, str]:
-        """Each has some slack at odd sizes, so that a port which mixes it up with a row's length is caught."""
+    def _row_lengths(self) -> dict[str, str]:
+        """The least that each pitch may be."""
         least: dict[str, list[str]] = {}
         for touch in self._extents.touches:
             for name, length in row_lengths(self._extents, touch):
@@ -62,7 +62,15 @@ class Sizing:
                     touch.scope.varies(each, name) for each in touch.scope.conditions
                 ):
                     least.setdefault(name, []).append(self._formula(widened(length, self._scope), {}))
-        widest = {name: _largest(each) for name, each in least.items()}
+        return {name: _largest(each) for name, each in least.items()}
+
+    @cached_property
+    def _pitches(self) -> dict[str, str]:
+        """Each has some slack at odd sizes, so that a port which mixes it up with a row's length is caught.
+
+        The stride between single elements follows from no size, so it is a size itself.
+        """
+        widest = {name: each for name, each in self._row_lengths.items() if each != "1"}
         found = {
             name: f"{each} + {each} % 2 * 2"
             for name, each in widest.items()
@@ -253,6 +261,10 @@ class Sizing:
         found |= {
             name: _WINDOW for loop, scope in self._loops for name in scope.sources(loop.step) if name in self.sizes
         }
+        stops = {name for loop, scope in self._loops for name in scope.sources(loop.stop)}
+        starts = {name for loop, scope in self._loops for name in scope.sources(loop.start)}
+        strides = {name for name, each in self._row_lengths.items() if each == "1"}
+        found |= dict.fromkeys((starts | strides) - stops & set(self.sizes), _WINDOW)
         for loop, scope in self._loops:
             # A pooling's stride divides, and its window is taken off, the length of its output.
             for each in find(list(scope.value(loop.stop).atoms), Quotient):
