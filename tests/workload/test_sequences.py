@@ -34,6 +34,13 @@ def test_temporaries_launches_and_their_stream():
     assert launcher(SUM, SUM_SPEC).launch({"n": 0}).operations == ()
 
 
+def test_a_launcher_is_still_followed_after_many_other_files():
+    first = launcher(SUM, SUM_SPEC)
+    for number in range(20):
+        hosted(f"k<<<1, 1>>>(a, {number});")
+    assert len(first.launch({"n": 1000}).operations) == 4
+
+
 def test_rows_of_an_array():
     sequence = launcher(SOLVE, SOLVE_SPEC).launch({"n": 4})
     assert [launch.arguments[0].offset for launch, _ in launches_in(sequence)] == [0, 400, 800]

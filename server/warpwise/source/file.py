@@ -134,6 +134,11 @@ class SourceFile:
         return any(each.head.names[0].text == name for each in self._declarations if each.head.kind == "function")
 
     @cached_property
+    def readings(self) -> dict[type, object]:
+        """What higher packages have made of this file, and keep with it."""
+        return {}
+
+    @cached_property
     def external_kernels(self) -> frozenset[str]:
         """The names of those that it launches with only a prototype in sight."""
         kernels = [each for each in self._declarations if each.is_kernel]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import cast
 
 from tree_sitter import Node
 
@@ -232,6 +233,8 @@ def _index(root: Node) -> dict[str, list[Node]]:
     return index
 
 
-@lru_cache(maxsize=8)
 def program_of(source: SourceFile) -> Program:
-    return Program(source)
+    """The same one for as long as the source lives, since terms are told apart by identity."""
+    if Program not in source.readings:
+        source.readings[Program] = Program(source)
+    return cast(Program, source.readings[Program])
