@@ -98,6 +98,7 @@ class SourceFile:
         linked = copy(self)
         linked._linked = (*self._linked, *others)
         vars(linked).pop("headers", None)
+        vars(linked).pop("readings", None)
         return linked
 
     def callers_of(self, function: str) -> tuple["SourceFile", ...]:
