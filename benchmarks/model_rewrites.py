@@ -24,8 +24,7 @@ from warpwise.engine.guiding import ModelGuide
 from warpwise.engine.lineage import Step, Variant
 from warpwise.engine.offering import Offering
 from warpwise.engine.offers import SearchOptions
-from warpwise.engine.optimization import prepare_worker
-from warpwise.engine.pool import Job, Pool
+from warpwise.engine.optimization import pool_for
 from warpwise.engine.problem import KernelProblem
 from warpwise.engine.workshop import Workshop
 from warpwise.engine.writer import ModelWriter, Written
@@ -125,7 +124,7 @@ def short_families():
 
 
 def tried(method, model, family, graph, calls):
-    with naive(family) as request, Pool(1, Job(prepare_worker, (request, 0), 120)) as pool:
+    with naive(family) as request, pool_for(request, 0, 1) as pool:
         original, workshop = Variant(assessing.assess(Edition(request, 0), None)), Workshop(pool, False)
         writer = ModelWriter(Consultant(model, 0, inf), workshop, allow_fast=False)
         variants, failures = method(writer, workshop, original, graph, calls)

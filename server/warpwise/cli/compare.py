@@ -7,12 +7,10 @@ from warpwise.cli.output import DONE, print_json, say
 from warpwise.cli.tables import print_table
 from warpwise.domain.launch import describe_size
 from warpwise.engine import model_jobs
-from warpwise.engine.model_reports import Opinions
+from warpwise.engine.model_reports import COMPARING_LIMIT_S, Opinions
 from warpwise.engine.reports import KernelOutline
 from warpwise.model.speedups import BIN_NAMES, EDGES
 from warpwise.workers.worker import Worker
-
-_MODEL_S = 600.0
 
 
 def compare(arguments: Namespace) -> int:
@@ -22,7 +20,7 @@ def compare(arguments: Namespace) -> int:
 
         def forecast(kernel: KernelOutline) -> int:
             given = (original, kernel.position, candidate, arguments.model)
-            opinions = worker.call(model_jobs.compare, *given, limit_s=LIMIT_S + _MODEL_S)
+            opinions = worker.call(model_jobs.compare, *given, limit_s=LIMIT_S + COMPARING_LIMIT_S)
             if arguments.json:
                 _print_line(kernel.name, device.key, opinions)
             else:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from warpwise.domain.errors import WarpwiseError
 from warpwise.domain.launch import Size, describe_size
 from warpwise.engine.analysis import forecast_point
-from warpwise.engine.listed_code import compact_code, compacted, version_of
-from warpwise.engine.loading import Point, counterpart, kernels_of, points_of, source_of, workloads_for
-from warpwise.engine.model_reports import Opinions
+from warpwise.engine.listed_code import compacted, version_at
+from warpwise.engine.loading import counterpart, kernels_of, points_of, source_of, workloads_for
+from warpwise.engine.model_reports import COMPARING_LIMIT_S, Opinions
 from warpwise.engine.model_session import opened_model
 from warpwise.engine.offers import SearchOptions
 from warpwise.engine.requests import Request
@@ -21,7 +21,6 @@ from warpwise.source.kernels import Kernel
 from warpwise.source.text import decode
 from warpwise.store.database import Store
 
-MODEL_LIMIT_S = 600.0
 _UNCALIBRATED = "The model's odds are not calibrated; `warpwise train --language-model` does that."
 
 
@@ -51,7 +50,7 @@ def _language_odds(name: str | None, comparison: Comparison, notes: list[str]) -
             return None, Tuning()
         try:
             tuning = load_tuning(model.identity)
-            odds = LanguageForecaster(model, tuning).odds(comparison, MODEL_LIMIT_S)
+            odds = LanguageForecaster(model, tuning).odds(comparison, COMPARING_LIMIT_S)
         except WarpwiseError as error:
             notes.append(f"The model was not used: {error}.")
             return None, Tuning()
@@ -68,20 +67,16 @@ def _comparison(*sides: tuple[Request, SourceFile, Kernel]) -> tuple[Comparison,
     try:
         old = points_of(workloads_for(*sides[0])[:1])[-1]
         size = old.size
-        comparison = Comparison(KernelPair(_version(old), after, device, describe_size(size)), None)
+        comparison = Comparison(KernelPair(version_at(old), after, device, describe_size(size)), None)
         new = next((each for each in points_of(workloads_for(*sides[1])[:1]) if each.size == size), None)
         if new is None:
             return comparison, size, f"the candidate is not launched at {describe_size(size)}."
-        comparison = Comparison(replace(comparison.pair, after=_version(new)), None)
+        comparison = Comparison(replace(comparison.pair, after=version_at(new)), None)
         with Store() as store:
             ratio = forecast_ratio(forecast_point(old, device, store), forecast_point(new, device, store))
     except WarpwiseError as error:
         return comparison, size, f"{error}."
     return replace(comparison, numeric=ratio), size, None
-
-
-def _version(point: Point) -> Version:
-    return version_of(compact_code(point.workload), point.launch)
 
 
 def _as_written(source: SourceFile, kernel: Kernel) -> Version:

@@ -8,7 +8,7 @@ from warpwise.domain.launch import describe_size
 from warpwise.engine.consulting import Allowance, Consultant
 from warpwise.engine.editions import pairs_of
 from warpwise.engine.lineage import Variant
-from warpwise.engine.listed_code import compact_code, version_of
+from warpwise.engine.listed_code import version_at
 from warpwise.engine.loading import Point
 from warpwise.forecast.blend import Comparison, LanguageForecaster, blended_ratio
 from warpwise.forecast.forecaster import forecast_ratio
@@ -61,6 +61,5 @@ def _comparison(variant: Variant) -> Comparison | None:
     # The prompt has room for one launch a side.
     if not (isinstance(old, Point) and isinstance(new, Point)):
         return None
-    versions = (version_of(compact_code(old.workload), old.launch), version_of(compact_code(new.workload), new.launch))
-    pair = KernelPair(*versions, variant.edition.request.device, describe_size(old.size))
+    pair = KernelPair(version_at(old), version_at(new), variant.edition.request.device, describe_size(old.size))
     return Comparison(pair, forecast_ratio(before[at], after[at]))

@@ -2,6 +2,7 @@
 
 from warpwise.domain.errors import WarpwiseError
 from warpwise.domain.launch import Launch
+from warpwise.engine.loading import Point
 from warpwise.engine.variants import subject_of
 from warpwise.model.speedups import Version
 from warpwise.rewrites.splice import kernel_text
@@ -30,6 +31,10 @@ def version_of(code: str, launch: Launch) -> Version:
     grid, block = map(_shape, (launch.grid, launch.block))
     shared = f", {launch.shared_bytes} shared bytes" if launch.shared_bytes else ""
     return Version(code, f"{launch.kernel}: grid {grid}, block {block}{shared}")
+
+
+def version_at(point: Point) -> Version:
+    return version_of(compact_code(point.workload), point.launch)
 
 
 def _shape(extents: tuple[int, int, int]) -> str:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from warpwise.domain.forecast import Ratio
 from warpwise.domain.launch import Size
 
+COMPARING_LIMIT_S = 600.0
+"""For the model's forecast of one pair."""
+
 
 @dataclass(frozen=True)
 class TuningReport:

@@ -36,12 +36,16 @@ def optimize_with(
     on_progress: Callable[[SearchProgress], None],
 ) -> Optimization:
     began = monotonic()
-    with Pool(worker_count(), Job(prepare_worker, (request, position), _START_LIMIT_S)) as pool:
+    with pool_for(request, position, worker_count()) as pool:
         # These take a while to load, which is best done while the first worker loads them too.
         from warpwise.engine.editions import Edition
         from warpwise.engine.search_run import SearchRun
 
         return SearchRun(model, Edition(request, position), options, gpu, pool, began, on_progress).run()
+
+
+def pool_for(request: Request, position: int, size: int) -> Pool:
+    return Pool(size, Job(prepare_worker, (request, position), _START_LIMIT_S))
 
 
 def prepare_worker(request: Request, position: int) -> None:

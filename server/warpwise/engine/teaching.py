@@ -11,8 +11,8 @@ from warpwise.engine.lineage import Step, Variant
 from warpwise.engine.measuring import compare_on_gpu
 from warpwise.engine.model_reports import TaughtStep, Teaching
 from warpwise.engine.offers import SearchOptions
-from warpwise.engine.optimization import prepare_worker
-from warpwise.engine.pool import Job, OutOfTimeError, Pool
+from warpwise.engine.optimization import pool_for
+from warpwise.engine.pool import OutOfTimeError
 from warpwise.engine.requests import Request
 from warpwise.engine.variants import paired_points
 from warpwise.engine.workshop import Workshop
@@ -32,7 +32,6 @@ from warpwise.search.sharing import merge
 from warpwise.search.storage import default_graph
 from warpwise.store.record import digest
 
-_START_LIMIT_S = 120.0
 Progress = Callable[[str, float], None]
 
 
@@ -52,7 +51,7 @@ def teach_with(
     gpu: GpuChoice | None,
     on_progress: Progress,
 ) -> Teaching:
-    with Pool(1, Job(prepare_worker, (request, position), _START_LIMIT_S)) as pool:
+    with pool_for(request, position, 1) as pool:
         workshop = Workshop(pool, options.allow_lower_precision)
         workshop.deadline = monotonic() + options.budget_s
         consultant = Consultant(model, options.seed, workshop.deadline)
